@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/id.h"
+
+namespace airlock {
+
+struct OrganizationTag {
+  static constexpr auto name = "organization";
+};
+struct ProjectTag {
+  static constexpr auto name = "project";
+};
+struct ApiKeyTag {
+  static constexpr auto name = "API key";
+};
+struct SandboxTag {
+  static constexpr auto name = "sandbox";
+};
+struct TemplateTag {
+  static constexpr auto name = "template";
+};
+struct VmTag {
+  static constexpr auto name = "VM";
+};
+struct CheckpointTag {
+  static constexpr auto name = "checkpoint";
+};
+struct RuntimeTag {
+  static constexpr auto name = "runtime";
+};
+struct ImageTag {
+  static constexpr auto name = "image";
+};
+
+using OrganizationId = Id<OrganizationTag>;
+using ProjectId = Id<ProjectTag>;
+using ApiKeyId = Id<ApiKeyTag>;
+using SandboxId = Id<SandboxTag>;
+using TemplateId = Id<TemplateTag>;
+using VmId = Id<VmTag>;  // A VM exists, in the warm pool, before its sandbox does.
+using CheckpointId = Id<CheckpointTag>;
+using RuntimeId = Id<RuntimeTag>;
+using ImageId = Id<ImageTag>;
+
+// Counts a sandbox's activations. A node refuses a request from an earlier one.
+using Epoch = uint64_t;
+
+}  // namespace airlock

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+#include "model/ids.h"
+
+namespace airlock {
+
+// Where things are in a data directory. docs/storage.md says who owns each, and its format.
+struct Layout {
+  std::string root;
+
+  // Root's.
+  std::string settings() const { return root + "/airlock.toml"; }
+  std::string server_lock() const { return root + "/server.lock"; }
+  std::string jails() const { return root + "/jails"; }
+  std::string runtimes() const { return root + "/runtimes"; }
+  std::string runtime(const RuntimeId& id) const { return runtimes() + "/" + id.str(); }
+  std::string pool_image() const { return root + "/pool.img"; }
+  std::string pool() const { return root + "/pool"; }
+  std::string images() const { return pool() + "/images"; }
+  std::string image(const ImageId& id) const { return images() + "/" + id.str(); }
+
+  // The service's.
+  std::string state() const { return root + "/state"; }
+  std::string database() const { return state() + "/airlock.db"; }
+  std::string access() const { return state() + "/access.json"; }
+  std::string checkpoints() const { return pool() + "/checkpoints"; }
+  std::string checkpoint(const CheckpointId& id) const { return checkpoints() + "/" + id.str(); }
+  std::string vms() const { return pool() + "/vms"; }
+  std::string vm(const VmId& id) const { return vms() + "/" + id.str(); }
+  std::string vm_files(const VmId& id) const { return vm(id) + "/files"; }
+  std::string set_aside() const { return pool() + "/set-aside"; }
+};
+
+}  // namespace airlock

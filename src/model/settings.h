@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+namespace airlock {
+
+enum class VmmPreference { automatic, firecracker, qemu };
+
+// What one VM may ask of the host's disk; 0 is no limit.
+struct DiskRate {
+  uint64_t bytes_per_second = 0;
+  uint64_t operations_per_second = 0;
+};
+
+// The settings file, parsed. Comments give each key; docs/settings.md explains them.
+struct Settings {
+  std::string listen = "127.0.0.1:7070";
+  std::string domain;  // Empty: airlock.localhost, with the port that is listened on.
+  VmmPreference vmm = VmmPreference::automatic;
+  bool require_kvm = false;
+  double memory_overcommit = 2.0;
+  double timeout_scale = 1.0;
+
+  std::map<std::string, uint32_t> pool = {{"base", 2}};  // [pool] TEMPLATE
+
+  std::optional<uint64_t> node_memory;  // [node] memory; default: the host's.
+
+  std::optional<uint64_t> storage_max_size;  // [storage] max_size; default: what the host can give.
+  // [storage] sandbox_bandwidth and sandbox_iops
+  DiskRate disk_rate = {.bytes_per_second = 500 << 20, .operations_per_second = 20'000};
+
+  std::string firecracker_folder;  // [firecracker] folder; empty: look in the usual places.
+};
+
+}  // namespace airlock
