@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/fd.h"
+#include "base/result.h"
+#include "base/task.h"
+
+namespace airlock::net {
+
+struct Address {
+  // "127.0.0.1:7070", "[::1]:0" or "localhost:80".
+  static Result<Address> parse(std::string_view text);
+  std::string str() const;
+
+  std::string host;  // Without brackets.
+  uint16_t port = 0;
+};
+
+struct Listener {
+  Fd socket;
+  Address address;  // As bound: numeric, and with the port that was picked for 0.
+};
+
+// Needs no event loop, so it can come before privileges are dropped. Blocks to look a name up.
+Result<Listener> listen_on(std::string_view host_and_port);
+
+// Has no deadline of its own.
+Task<Result<Fd>> connect_to(Address address);
+
+}  // namespace airlock::net
