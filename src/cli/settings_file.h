@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "model/settings.h"
+
+namespace airlock::cli {
+
+// The bytes of a settings file, in UTF-8 or UTF-16. An error names the line.
+Result<Settings> parse_settings(std::string_view text);
+
+// An error also names the file. One that is missing is Code::not_found.
+Result<Settings> load_settings(const std::string& path);
+
+}  // namespace airlock::cli

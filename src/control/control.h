@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "control/accounts.h"
+#include "control/options.h"
+#include "control/sandboxes.h"
+#include "node/service.h"
+
+// The control plane. It is wired in this order, all on one event loop:
+//
+//   control = Control::open(layout.database(), node)  // Calls nothing of the node yet.
+//   ...give *control to the node as its Listener, and let the node adopt its VMs...
+//   keys = control->accounts().bootstrap(the keys of access.json, or {})  // Then write the file.
+//   control->start()
+//   ...serve the API from control->accounts() and control->sandboxes()...
+//   control->end_all()   // Only for `airlock stop`.
+//   control->shutdown()  // Always. The node must live until this has returned.
+namespace airlock::control {
+
+class Patrol;
+
+class Control final : public node::Listener {
+ public:
+  // Makes the database, whose folder must exist, or brings its schema up to date.
+  static Task<Result<std::shared_ptr<Control>>> open(std::string database_path, node::Service& node,
+                                                     Options options = {});
+  Control(const Executor& executor, const std::shared_ptr<database::Database>& database,
+          node::Service& node, const Options& options);
+
+  // Reconciles whatever an earlier process left, then keeps doing so and runs deadlines. By now the
+  // node's list() must be complete: a sandbox that it lacks is ended.
+  Task<Result<void>> start();
+
+  // Refuses new creates from now on, and returns once every sandbox has been destroyed.
+  Task<Result<void>> end_all();
+
+  // Stops the background work, and waits for the steps that are under way. Sandboxes run on.
+  Task<void> shutdown();
+
+  Accounts& accounts() { return accounts_; }
+  Sandboxes& sandboxes() { return sandboxes_; }
+
+  // Returns at once; the sandbox is ended in the background.
+  Task<void> sandbox_died(node::HeldSandbox sandbox) override;
+
+ private:
+  std::shared_ptr<Reconciler> reconciler_;
+  std::shared_ptr<Patrol> patrol_;
+  Accounts accounts_;
+  Sandboxes sandboxes_;
+};
+
+}  // namespace airlock::control

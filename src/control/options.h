@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+
+#include "base/clock.h"
+
+namespace airlock::control {
+
+using Clock = std::function<WallTime()>;
+
+struct Options {
+  Clock now = wall_now;
+
+  // How often deadlines are looked at.
+  Duration tick = 500ms;
+  // Ticks this far apart on the clock mean an outage or a jump. After one, and after a start, no
+  // deadline that was already set falls within the grace period.
+  Duration outage = 10s;
+  std::chrono::milliseconds grace = 30s;
+
+  // How often the database is compared with what the node holds.
+  Duration sweep = 10s;
+  // The pause after a failed step doubles from this up to `sweep`.
+  Duration first_retry = 100ms;
+  std::chrono::milliseconds keep_ended = 24h;
+};
+
+}  // namespace airlock::control
