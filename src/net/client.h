@@ -33,6 +33,7 @@ class Call : public BodyReader {
 };
 
 // HTTP/1.1 to one server. It keeps connections for later calls, and never repeats a request.
+// Once used, it must not outlive the event loop.
 class Client {
  public:
   // "http://host:port", with an optional path that goes before every target. Calls may overlap.
@@ -47,7 +48,8 @@ class Client {
   // Sends a whole request, for a response that is streamed.
   Task<Result<std::unique_ptr<Call>>> send(Request request);
 
-  // Sends the head of a request whose body is streamed: chunked, if it has no length.
+  // Sends the head of a request whose body is streamed: chunked, if it has no length. Its
+  // `body`, if any, is the first piece.
   Task<Result<std::unique_ptr<Call>>> open(Request request, std::optional<uint64_t> length);
 
  private:

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "base/async_fd.h"
+#include "base/condition.h"
+#include "net/http1/framing.h"
+
+namespace airlock::net::http1 {
+
+// A socket, and what has been read from it but not yet taken. Both ends of HTTP/1.1 use it, and
+// nothing else touches the socket. What a read gives is valid until the next read.
+class Connection {
+ public:
+  Connection(const Executor& executor, Fd socket) : socket_(executor, std::move(socket)) {}
+
+  // Ends when there is something to read or the peer has left. It holds no buffer meanwhile.
+  Task<Result<void>> wait_for_input();
+
+  // Whether the socket holds nothing to read, not even the peer's close.
+  bool is_quiet() const;
+  bool has_buffered_input() const { return !unread_.empty(); }
+
+  // Up to and including the empty line. Code::too_large past the limit.
+  Task<Result<std::string_view>> read_head(size_t limit);
+
+  // The body's next piece; empty at its end. With a deadline, Code::timeout if nothing comes.
+  Task<Result<std::string_view>> read_body(BodyDecoder& decoder,
+                                           Deadline deadline = Deadline::max());
+
+  // Sends the parts as one. If it fails or is cancelled, nothing more can be sent. The deadline
+  // counts only while the peer keeps it waiting.
+  Task<Result<void>> send(std::string_view first, std::string_view second = {},
+                          std::string_view third = {}, Deadline deadline = Deadline::max());
+  Task<Result<void>> send_piece(BodyEncoder& encoder, std::string_view bytes);
+
+  // Reads nothing.
+  Task<void> wait_for_hangup();
+
+  // Stops sending, and drops input until the peer closes too. Closing with input unread would
+  // reset the connection, and the peer could lose the last response.
+  Task<void> linger(Deadline deadline);
+
+  bool can_send() const { return !cut_short_ && socket_.get() >= 0; }
+  void close() { socket_.close(); }
+
+  // Closes so that the peer sees an error rather than an end.
+  void reset();
+
+ private:
+  Task<Result<size_t>> fill();
+  void make_room();
+  bool polls(short events) const;
+
+  AsyncFd socket_;
+  std::unique_ptr<char[]> buffer_;
+  size_t capacity_ = 0;
+  std::string_view unread_;  // A part of buffer_.
+  bool filled_buffer_ = false;
+  Mutex sending_;
+  bool cut_short_ = false;
+};
+
+}  // namespace airlock::net::http1
