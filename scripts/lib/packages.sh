@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# The system's packages, on Debian 12 and 13 and Ubuntu 24.04.
+
+boost_packages() {
+  local suffix=
+  # Debian 12's unversioned Boost is 1.74, which has neither JSON nor URL.
+  if grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; then suffix=1.81; fi
+  echo "libboost$suffix-dev" "libboost-json$suffix-dev" "libboost-url$suffix-dev"
+}
+
+build_packages() {
+  echo clang-19 lld-19 cmake ninja-build ccache protobuf-compiler "$(boost_packages)" \
+    libarchive-dev libcli11-dev libexpected-dev libfmt-dev libnghttp2-dev libprotobuf-dev \
+    libseccomp-dev libsqlite3-dev libssl-dev libtomlplusplus-dev zlib1g-dev
+}
+
+run_packages() {
+  echo mmdebstrap debian-archive-keyring gpg e2fsprogs btrfs-progs zstd xz-utils cpio kmod \
+    curl ca-certificates
+}
+
+test_packages() {
+  echo libgtest-dev libgmock-dev librapidcheck-dev libclang-rt-19-dev llvm-19 clang-tidy-19 \
+    python3-venv git
+}
+
+lint_packages() { echo clang-format-19 clang-tidy-19 shellcheck; }
+
+# missing_packages GROUP...: prints those of the groups' packages that are not installed.
+missing_packages() {
+  local group
+  command -v dpkg-query >/dev/null ||
+    die "this needs Debian 12 or 13 or Ubuntu 24.04; scripts/lib/packages.sh lists the packages"
+  for group; do "${group}_packages"; done | tr ' ' '\n' |
+    grep -vxFf <(dpkg-query -Wf '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p') |
+    paste -sd ' ' || true
+}
+
+# install_packages GROUP...
+install_packages() {
+  local missing names
+  missing=$(missing_packages "$@")
+  [[ $missing ]] || return 0
+  need_root "installing $missing"
+  say "Installing $missing"
+  read -ra names <<<"$missing"
+  # A broken source of someone else's need not matter: the next command says if it does.
+  apt-get -q update || warn "could not update every list of packages"
+  DEBIAN_FRONTEND=noninteractive apt-get -qy -o DPkg::Lock::Timeout=300 \
+    install --no-install-recommends "${names[@]}"
+}

@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# The Python and JavaScript tools and SDKs that tests and linters use.
+
+readonly tools=$cache/tools
+readonly python=$tools/python
+readonly python_old_sdk=$tools/python-old-sdk
+readonly javascript=$checkout/tests/e2e/js
+
+# virtual_environment FOLDER REQUIREMENT...
+virtual_environment() {
+  "$1/bin/python" -m pip --version &>/dev/null || python3 -m venv --clear "$1"
+  "$1/bin/python" -m pip install --quiet --disable-pip-version-check --upgrade \
+    --requirement "$checkout/tests/requirements.txt" "${@:2}"
+}
+
+install_python() { virtual_environment "$python" e2b; }
+
+install_python_old_sdk() { virtual_environment "$python_old_sdk" e2b==2.21.1; }
+
+node_suits_the_sdk() {
+  command -v npm >/dev/null &&
+    printf 'v22.19\n%s\n' "$(node --version 2>/dev/null)" | sort --check=quiet --version-sort
+}
+
+# Puts Node 22 on the PATH, unless the host's is new enough.
+install_node() {
+  PATH=$tools/node/bin:$tools/node/node_modules/.bin:$PATH
+  if node_suits_the_sdk; then return; fi
+  if command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --root-prefix "$tools/mamba" --prefix "$tools/node" \
+      --override-channels --channel conda-forge 'nodejs>=22.19,<23'
+  else
+    command -v npm >/dev/null || install_packages npm
+    npm install --silent --no-package-lock --prefix "$tools/node" node@22
+  fi
+  hash -r
+  node_suits_the_sdk || die "could not install Node 22.19 or later"
+}
+
+npm_packages() { echo npm; }
+
+install_javascript() {
+  install_node
+  mkdir -p "$tools/javascript"
+  cp "$javascript/package.json" "$tools/javascript/"
+  npm install --loglevel=error --no-audit --no-fund --no-package-lock --ignore-scripts \
+    --prefix "$tools/javascript" e2b@latest
+  ln -sfn "$tools/javascript/node_modules" "$javascript/node_modules"
+}
