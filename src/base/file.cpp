@@ -5,6 +5,7 @@
 #include <linux/openat2.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -35,6 +36,12 @@ Result<uint64_t> file_size(int fd) {
   struct stat status{};
   if (fstat(fd, &status) != 0) return fail_errno("read a file's size");
   return status.st_size;
+}
+
+Result<uint64_t> free_space(const std::string& folder) {
+  struct statvfs status{};
+  if (statvfs(folder.c_str(), &status) != 0) return fail_errno("measure {}", folder);
+  return uint64_t{status.f_bavail} * status.f_frsize;
 }
 
 Result<std::string> read_all(int fd, size_t limit) {
@@ -121,6 +128,13 @@ Result<void> remove_tree(const std::string& path) {
   std::filesystem::remove_all(path, error);
   if (error) return wrap(error_from_errno(error.value()), "remove {}", path);
   return {};
+}
+
+Result<void> discard_folder(const std::string& path) {
+  const auto doomed = path + ".old";
+  TRY(remove_tree(doomed));
+  if (exists(path)) TRY(rename_path(path, doomed));
+  return remove_tree(doomed);
 }
 
 std::string parent_of(const std::string& path) {

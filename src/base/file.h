@@ -21,6 +21,7 @@ Result<Fd> open_beneath(int folder, const std::string& path, int flags);
 
 bool exists(const std::string& path);
 Result<uint64_t> file_size(int fd);
+Result<uint64_t> free_space(const std::string& folder);
 
 Result<std::string> read_all(int fd, size_t limit);
 Result<std::string> read_file(const std::string& path, size_t limit = 1 << 20);
@@ -45,6 +46,9 @@ Result<std::vector<std::string>> list_folder(const std::string& path);
 
 // A path that is missing counts as removed.
 Result<void> remove_tree(const std::string& path);
+
+// Removes a folder so that a crash never leaves part of it under its name.
+Result<void> discard_folder(const std::string& path);
 
 std::string parent_of(const std::string& path);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "model/ids.h"
 
@@ -32,5 +33,15 @@ struct Layout {
   std::string vm_files(const VmId& id) const { return vm(id) + "/files"; }
   std::string set_aside() const { return pool() + "/set-aside"; }
 };
+
+// Those names of a folder's listing that are ids: drafts and locks have a dot.
+template <class AnId>
+std::vector<AnId> parse_ids(const std::vector<std::string>& names) {
+  std::vector<AnId> ids;
+  for (const auto& name : names) {
+    if (auto id = AnId::parse(name)) ids.push_back(std::move(*id));
+  }
+  return ids;
+}
 
 }  // namespace airlock

@@ -1,0 +1,157 @@
+#include "node/instance.h"
+
+#include "base/log.h"
+#include "base/random.h"
+#include "base/workers.h"
+#include "channel/call.h"
+#include "storage/vm_folders.h"
+
+namespace airlock::node {
+namespace {
+
+// The time that an activation carries is late by however long it took to arrive.
+constexpr auto clock_tolerance = 100ms;
+constexpr int activation_attempts = 3;
+
+}  // namespace
+
+Task<Result<void>> Instance::launch(std::string disk) {
+  CO_TRY(co_await offload([&] { return storage::make_vm_folder(host_.layout, machine_, disk); }));
+  CO_TRY_LET(vm, co_await vmm::start(host_, machine_));
+  attach(co_await this_executor, std::move(vm));
+  co_return ok();
+}
+
+Task<Result<void>> Instance::adopt() {
+  auto vm = co_await vmm::adopt(host_, machine_);
+  if (!vm && vm.error().code != Code::not_found) co_return Failure(vm.error());
+  if (vm) {
+    attach(co_await this_executor, std::move(*vm));
+  } else {
+    death_ = "the VMM ended, or the host restarted, while no server was running";
+    hang_up(*death_);
+  }
+  co_return ok();
+}
+
+void Instance::attach(const Executor& executor, std::shared_ptr<vmm::Vm> vm) {
+  vm_ = std::move(vm);
+  channel_ = channel::Client::start(executor, [vm = vm_] { return vm->dial(); });
+  if (hung_up_) channel_->close(*hung_up_);
+  spawn(executor, watch(shared_from_this()));
+}
+
+Task<void> Instance::watch(std::shared_ptr<Instance> self) {
+  auto why = co_await self->vm_->ended();
+  if (self->hung_up_) co_return;
+  self->death_ = why;
+  self->hang_up(std::move(why));
+  if (self->tell_of_death_) self->tell_of_death_();
+}
+
+void Instance::hang_up(std::string reason) {
+  if (hung_up_) return;
+  hung_up_ = reason;
+  if (channel_) channel_->close(std::move(reason));
+}
+
+Result<std::unique_ptr<channel::Stream>> Instance::open() {
+  if (hung_up_) return fail(Code::gone, "{}", *hung_up_);
+  return channel_->open();
+}
+
+Task<Result<void>> Instance::send_activation(std::optional<pb::Identity> identity) {
+  if (hung_up_) co_return fail(Code::gone, "{}", *hung_up_);
+  CO_TRY(co_await channel_->greeted());
+  pb::Request request;
+  auto& activate = *request.mutable_activate();
+  activate.set_entropy(random_bytes(64));
+  if (identity) *activate.mutable_identity() = std::move(*identity);
+  for (int attempt = 0; attempt < activation_attempts; ++attempt) {
+    const auto prompt = deadline_in(clock_tolerance);
+    activate.set_unix_ns(std::chrono::system_clock::now().time_since_epoch() / 1ns);
+    CO_TRY(co_await call(*this, request));
+    if (steady_now() < prompt) break;
+  }
+  co_return ok();
+}
+
+Task<Result<void>> Instance::activate(std::optional<pb::Identity> identity, Deadline deadline) {
+  auto activated = co_await with_deadline(send_activation(std::move(identity)), deadline, "");
+  if (!activated && activated.error().code == Code::timeout) {
+    co_return fail(Code::timeout, "the guest did not answer in time{}", vm_->last_words());
+  }
+  co_return activated;
+}
+
+Task<Result<void>> Instance::assign(storage::Tenant tenant) {
+  const storage::VmRecord record{machine_, std::move(tenant)};
+  CO_TRY(co_await offload([&] { return storage::write_vm_record(host_.layout, record); }));
+  spawn(co_await this_executor, sync_record(shared_from_this()));
+  co_return ok();
+}
+
+// Off the path of a create: it matters only after a power cut, and then only for the disk.
+Task<void> Instance::sync_record(std::shared_ptr<Instance> self) {
+  const auto turn = co_await self->folder_.lock();
+  if (self->hung_up_) co_return;
+  const auto synced = co_await offload(
+      [&] { return storage::sync_vm_record(self->host_.layout, self->machine_.id); });
+  if (!synced) log::warn("{}", synced.error().message);
+}
+
+Task<Result<void>> Instance::end_vmm() {
+  hang_up("the sandbox was killed");
+  if (vm_) co_return co_await vm_->kill();
+  // It may have ended while no server ran, and left its jail.
+  CO_TRY(co_await host_.supervisor->remove(machine_.id));
+  co_return ok();
+}
+
+Task<Result<void>> Instance::destroy() {
+  CO_TRY(co_await end_vmm());
+  const auto turn = co_await folder_.lock();
+  co_return co_await offload([&] { return storage::remove_vm_folder(host_.layout, machine_.id); });
+}
+
+Task<Result<std::string>> Instance::set_aside() {
+  CO_TRY(co_await end_vmm());
+  const auto turn = co_await folder_.lock();
+  co_return co_await offload(
+      [&] { return storage::set_vm_folder_aside(host_.layout, machine_.id); });
+}
+
+Task<Result<void>> call(Instance& instance, pb::Request request) {
+  CO_TRY_LET(stream, instance.open());
+  CO_TRY(co_await channel::send_request(*stream, request));
+  stream->finish();
+  CO_TRY(co_await channel::receive_reply(*stream, pb::Reply::kDone));
+  co_return ok();
+}
+
+Task<Result<void>> run_line(Instance& instance, std::string user, std::string line,
+                            Terminal terminal) {
+  pb::Request request;
+  auto& start = *request.mutable_start_process();
+  start.set_user(user);
+  start.mutable_command()->set_program("/bin/bash");
+  for (const auto* argument : {"-l", "-c", line.c_str()})
+    start.mutable_command()->add_arguments(argument);
+  if (terminal == Terminal::with) {
+    start.mutable_terminal()->set_columns(80);
+    start.mutable_terminal()->set_rows(24);
+  }
+  CO_TRY_LET(stream, instance.open());
+  CO_TRY(co_await channel::send_request(*stream, request));
+  for (;;) {
+    CO_TRY_LET(incoming, co_await channel::receive(*stream));
+    if (std::holds_alternative<channel::End>(incoming)) break;
+    const auto* reply = std::get_if<pb::Reply>(&incoming);
+    if (reply == nullptr || !reply->has_ended()) continue;
+    if (reply->ended().exit_code() == 0 && reply->ended().signal() == 0) co_return ok();
+    break;
+  }
+  co_return fail(Code::internal, "`{}` failed in the guest", line);
+}
+
+}  // namespace airlock::node

@@ -1,0 +1,78 @@
+#include "node/leftovers.h"
+
+#include <set>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/workers.h"
+#include "storage/checkpoints.h"
+#include "storage/vm_folders.h"
+#include "supervisor/jails.h"
+
+namespace airlock::node {
+namespace {
+
+Result<std::set<VmId>> list_vms(const Layout& layout) {
+  TRY_LET(folders, storage::list_vm_folders(layout));
+  TRY_LET(jails, supervisor::list_jails(layout));
+  std::set<VmId> vms(folders.begin(), folders.end());
+  vms.insert(jails.begin(), jails.end());
+  return vms;
+}
+
+Task<Result<void>> clear_away(const vmm::Host& host, const VmId& vm,
+                              const Result<storage::VmRecord>& record) {
+  CO_TRY(co_await host.supervisor->remove(vm));
+  if (record || record.error().code == Code::not_found) {
+    co_return co_await offload([&] { return storage::remove_vm_folder(host.layout, vm); });
+  }
+  CO_TRY_LET(place,
+             co_await offload([&] { return storage::set_vm_folder_aside(host.layout, vm); }));
+  log::warn("{}; the VM's disk is kept in {}", record.error().message, place);
+  co_return ok();
+}
+
+Result<void> collect_checkpoints(const Layout& layout, const std::set<CheckpointId>& used) {
+  TRY_LET(checkpoints, storage::list_checkpoints(layout));
+  for (const auto& checkpoint : checkpoints) {
+    if (!used.contains(checkpoint)) TRY(discard_folder(layout.checkpoint(checkpoint)));
+  }
+  return {};
+}
+
+}  // namespace
+
+Task<Result<std::vector<Adopted>>> adopt_leftovers(vmm::Host host) {
+  CO_TRY(co_await offload([&] { return storage::remove_unfinished_checkpoints(host.layout); }));
+  CO_TRY_LET(vms, co_await offload([&] { return list_vms(host.layout); }));
+  std::vector<Adopted> adopted;
+  for (const auto& vm : vms) {
+    const auto record = co_await offload([&] { return storage::read_vm_record(host.layout, vm); });
+    if (!record && record.error().code == Code::unsupported) co_return Failure(record.error());
+    if (!record || !record->tenant) {
+      CO_TRY(co_await clear_away(host, vm, record));
+      continue;
+    }
+    adopted.push_back({*record->tenant, std::make_shared<Instance>(host, record->machine)});
+    CO_TRY(co_await adopted.back().instance->adopt());
+  }
+  co_return adopted;
+}
+
+Task<Result<void>> collect_unused(vmm::Host host, const BootedTemplate& base,
+                                  const std::vector<Adopted>& adopted) {
+  std::set<CheckpointId> checkpoints = {base.checkpoint};
+  std::set<RuntimeId> runtimes = {base.runtime};
+  for (const auto& [tenant, instance] : adopted) {
+    if (instance->machine().origin) checkpoints.insert(*instance->machine().origin);
+    runtimes.insert(instance->machine().runtime);
+  }
+  CO_TRY(co_await offload([&] { return collect_checkpoints(host.layout, checkpoints); }));
+  CO_TRY_LET(installed, co_await offload([&] { return list_folder(host.layout.runtimes()); }));
+  for (const auto& runtime : parse_ids<RuntimeId>(installed)) {
+    if (!runtimes.contains(runtime)) CO_TRY(co_await host.supervisor->discard_runtime(runtime));
+  }
+  co_return ok();
+}
+
+}  // namespace airlock::node

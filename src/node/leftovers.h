@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "node/instance.h"
+#include "node/templates.h"
+
+// What an earlier server left in the data directory, however it ended.
+namespace airlock::node {
+
+struct Adopted {
+  storage::Tenant tenant;
+  std::shared_ptr<Instance> instance;
+};
+
+// Adopts the VMs that belong to sandboxes, dead ones too, and destroys the rest. A folder whose
+// record cannot be read may hold somebody's work, and is set aside.
+Task<Result<std::vector<Adopted>>> adopt_leftovers(vmm::Host host);
+
+// Removes the checkpoints and runtimes that neither the template nor an adopted VM has any use for.
+Task<Result<void>> collect_unused(vmm::Host host, const BootedTemplate& base,
+                                  const std::vector<Adopted>& adopted);
+
+}  // namespace airlock::node

@@ -1,0 +1,262 @@
+#include "node/node.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/log.h"
+#include "base/on_exit.h"
+#include "node/leftovers.h"
+#include "node/warm_pool.h"
+#include "storage/checkpoints.h"
+#include "storage/room.h"
+
+namespace airlock::node {
+namespace {
+
+// A restore is bound by the CPU: more at once would only make each of them late.
+const size_t max_restores = 2 * std::max(2U, std::thread::hardware_concurrency());
+
+pb::Identity identity_of(const StartSandbox& sandbox, const Template& source) {
+  pb::Identity identity;
+  identity.set_host_name(sandbox.id.str());
+  identity.set_default_user(source.default_user);
+  for (const auto& [name, value] : sandbox.environment) {
+    auto& variable = *identity.add_environment();
+    variable.set_name(name);
+    variable.set_value(value);
+  }
+  return identity;
+}
+
+Failure killed_while_starting() {
+  return fail(Code::gone, "the sandbox was killed while it started");
+}
+
+}  // namespace
+
+Task<Result<void>> Node::bring_up(Listener& listener) {
+  const auto executor = co_await this_executor;
+  const auto& host = config_.host;
+  listener_ = &listener;
+  CO_TRY_LET(cgroup_limits, co_await host.supervisor->greet());
+  cgroup_limits_ = cgroup_limits;
+  CO_TRY_LET(adopted, co_await adopt_leftovers(host));
+  room_ = std::make_shared<storage::Room>(host.layout, host.supervisor);
+  co_await room_->refresh();
+  CO_TRY(co_await choose_backend());
+  CO_TRY(co_await collect_unused(host, *base_, adopted));
+
+  for (auto& [tenant, instance] : adopted) {
+    const auto held = std::make_shared<Held>();
+    held->epoch = tenant.epoch;
+    held->memory_mib = instance->machine().shape.memory_mib;
+    held->instance = std::move(instance);
+    admitted_mib_ += held->memory_mib;
+    held_.emplace(tenant.sandbox, held);
+    mark_running(executor, tenant.sandbox, *held);
+  }
+  room_->start(executor);
+  warm_pool_ = std::make_shared<WarmPool>(host, *base_, [this] { return warm_vms_wanted(); });
+  warm_pool_->start(executor);
+  co_return ok();
+}
+
+Task<Result<void>> Node::choose_backend() {
+  std::vector<std::string> failures;
+  for (const auto& choice : config_.backends) {
+    auto base = co_await boot_base_template(config_.host, choice.backend, config_.runtime,
+                                            config_.base_image);
+    if (base) {
+      base_ = std::move(*base);
+      backend_ = choice;
+      if (!failures.empty()) backend_.reason += fmt::format(" ({})", join(failures, "; "));
+      co_return ok();
+    }
+    // A full disk says nothing of the backend, and must not cost the host its isolation.
+    if (base.error().code == Code::no_space) co_return Failure(base.error());
+    failures.push_back(fmt::format("{}: {}", to_string(choice.backend), base.error().message));
+  }
+  co_return fail(Code::unavailable, "{}", join(failures, "; "));
+}
+
+Task<void> Node::shutdown() {
+  listener_ = nullptr;
+  if (warm_pool_) co_await warm_pool_->stop();
+  if (room_) co_await room_->stop();
+}
+
+// Warm VMs use only what sandboxes leave over, the CPU as well as the memory.
+size_t Node::warm_vms_wanted() const {
+  const uint64_t spare =
+      config_.memory_capacity_mib - std::min(config_.memory_capacity_mib, admitted_mib_);
+  const size_t wanted =
+      std::min<size_t>(config_.warm_vms, spare / base_->description.shape.memory_mib);
+  return restoring_ > 0 || !room_->check() ? std::min(wanted, warm_pool_->size()) : wanted;
+}
+
+Task<Result<void>> Node::admit(Held& held) {
+  if (!room_->check()) co_await room_->refresh();
+  CO_TRY(room_->check());
+  const uint64_t needed = base_->description.shape.memory_mib;
+  const auto deadline = deadline_in(admission_wait);
+  ++waiting_;
+  OnExit leave([this] { --waiting_; });
+  while (!held.doomed && admitted_mib_ + needed > config_.memory_capacity_mib) {
+    if (waiting_ > max_waiting_creates || !co_await changed_.wait_until(deadline)) {
+      co_return fail(Code::exhausted,
+                     "the node is full: sandboxes have {} of its {} MiB of memory, and this one "
+                     "needs {}",
+                     admitted_mib_, config_.memory_capacity_mib, needed);
+    }
+  }
+  if (held.doomed) co_return killed_while_starting();
+  held.memory_mib = needed;
+  admitted_mib_ += needed;
+  co_return ok();
+}
+
+Task<Result<void>> Node::restore(Held& held, const StartSandbox& sandbox) {
+  // Each restore ahead of this one has a deadline, and admission bounds their number.
+  while (!held.doomed && restoring_ >= max_restores) co_await changed_.wait();
+  if (held.doomed) co_return killed_while_starting();
+  ++restoring_;
+  OnExit leave([this] {
+    --restoring_;
+    changed_.notify_all();
+  });
+  held.instance = std::make_shared<Instance>(config_.host, base_->new_machine());
+  CO_TRY(co_await held.instance->launch(
+      storage::checkpoint_disk(config_.host.layout, base_->checkpoint)));
+  co_return co_await held.instance->activate(identity_of(sandbox, base_->description),
+                                             patient_deadline(30s));
+}
+
+Task<Result<void>> Node::provide_vm(Held& held, const StartSandbox& sandbox) {
+  CO_TRY(co_await admit(held));
+  held.instance = warm_pool_->take();
+  if (held.instance) {
+    const auto activated = co_await held.instance->activate(
+        identity_of(sandbox, base_->description), patient_deadline(10s));
+    if (activated) ++pool_hits_;
+    if (activated || held.doomed) co_return activated;
+    log::warn("a warm VM failed: {}", activated.error().message);
+    CO_TRY(co_await held.instance->destroy());
+  }
+  ++pool_misses_;
+  co_return co_await restore(held, sandbox);
+}
+
+Task<Result<void>> Node::start(StartSandbox sandbox) {
+  if (sandbox.template_id != base_->description.id) {
+    co_return fail(Code::not_found, "this node has no template {}", sandbox.template_id.str());
+  }
+  const auto [place, fresh] = held_.try_emplace(sandbox.id, std::make_shared<Held>());
+  const auto held = place->second;
+  if (fresh) held->epoch = sandbox.epoch;
+  if (held->epoch != sandbox.epoch) {
+    co_return fail(Code::conflict, "the node holds epoch {} of sandbox {}, not {}", held->epoch,
+                   sandbox.id.str(), sandbox.epoch);
+  }
+  const auto turn = co_await held->busy.lock();
+  if (held->doomed) co_return killed_while_starting();
+  if (held->running) co_return ok();
+
+  auto started = co_await provide_vm(*held, sandbox);
+  if (started) started = co_await held->instance->assign({sandbox.id, sandbox.epoch});
+  if (started && held->doomed) started = killed_while_starting();
+  if (started) {
+    mark_running(co_await this_executor, sandbox.id, *held);
+    warm_pool_->reconsider();
+    co_return ok();
+  }
+  if (!held->doomed && started.error().code == Code::gone) started.error().code = Code::internal;
+  held->doomed = true;
+  if (held->instance) {
+    const auto destroyed = co_await held->instance->destroy();
+    if (!destroyed) log::error("clean up after a failed start: {}", destroyed.error().message);
+    // It stays listed, so that control asks for its end again.
+    if (!destroyed) co_return started;
+  }
+  forget(sandbox.id, *held);
+  co_return started;
+}
+
+void Node::mark_running(const Executor& executor, const SandboxId& id, Held& held) {
+  held.running = true;
+  held.instance->on_death([this, executor, id, epoch = held.epoch, instance = held.instance.get()] {
+    log::warn("sandbox {} died: {}", id.str(), *instance->death());
+    if (listener_ != nullptr)
+      spawn(executor, listener_->sandbox_died({id, epoch, instance->death()}));
+  });
+}
+
+void Node::forget(const SandboxId& id, Held& held) {
+  admitted_mib_ -= std::exchange(held.memory_mib, 0);
+  held.instance.reset();
+  const auto place = held_.find(id);
+  if (place != held_.end() && place->second.get() == &held) held_.erase(place);
+  changed_.notify_all();
+  warm_pool_->reconsider();
+}
+
+Task<Result<void>> Node::end(SandboxId id, HeldPtr held, Disk disk) {
+  held->doomed = true;
+  if (held->instance) held->instance->hang_up("the sandbox was killed");
+  changed_.notify_all();
+  const auto turn = co_await held->busy.lock();
+  if (held->instance && disk == Disk::removed) CO_TRY(co_await held->instance->destroy());
+  if (held->instance && disk == Disk::kept) {
+    CO_TRY_LET(place, co_await held->instance->set_aside());
+    log::warn("the database does not know sandbox {}; its disk is kept in {}", id.str(), place);
+  }
+  forget(id, *held);
+  co_return ok();
+}
+
+Task<Result<void>> Node::destroy(SandboxId id, Epoch epoch) {
+  const auto place = held_.find(id);
+  if (place == held_.end()) co_return ok();
+  if (place->second->epoch > epoch) {
+    co_return fail(Code::conflict, "the node holds a later epoch of sandbox {}", id.str());
+  }
+  co_return co_await end(id, place->second, Disk::removed);
+}
+
+Task<Result<void>> Node::set_aside(SandboxId id) {
+  const auto place = held_.find(id);
+  if (place == held_.end()) co_return ok();
+  co_return co_await end(id, place->second, Disk::kept);
+}
+
+Task<Result<std::vector<HeldSandbox>>> Node::list() {
+  std::vector<HeldSandbox> sandboxes;
+  for (const auto& [id, held] : held_) {
+    if (!held->instance || !(held->running || held->doomed)) continue;
+    auto death = held->instance->death();
+    if (!death && !held->running) death = "it did not start";
+    sandboxes.push_back({id, held->epoch, std::move(death)});
+  }
+  co_return sandboxes;
+}
+
+Task<Result<Status>> Node::status() {
+  co_return Status{.backend = backend_,
+                   .templates = {base_->description},
+                   .memory_capacity_mib = config_.memory_capacity_mib,
+                   .memory_admitted_mib = admitted_mib_,
+                   .sandboxes = held_.size() - waiting_,
+                   .warm_vms = warm_pool_->size(),
+                   .pool_hits = pool_hits_,
+                   .pool_misses = pool_misses_,
+                   .cgroup_limits = cgroup_limits_};
+}
+
+Task<Result<std::unique_ptr<channel::Stream>>> Node::open(SandboxId id) {
+  const auto place = held_.find(id);
+  if (place == held_.end() || !place->second->running) {
+    co_return fail(Code::gone, "sandbox {} is not running", id.str());
+  }
+  co_return place->second->instance->open();
+}
+
+}  // namespace airlock::node

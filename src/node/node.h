@@ -1,0 +1,92 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "base/condition.h"
+#include "node/service.h"
+#include "node/templates.h"
+
+namespace airlock::storage {
+class Room;
+}
+
+namespace airlock::node {
+
+class Instance;
+class WarmPool;
+
+struct Config {
+  vmm::Host host;
+  std::vector<BackendChoice> backends;  // Best first.
+  RuntimeId runtime;
+  ImageId base_image;
+  uint64_t memory_capacity_mib = 0;
+  size_t warm_vms = 0;
+};
+
+// A create waits this long for room on a full node, behind at most this many others.
+inline constexpr auto admission_wait = 2s;
+inline constexpr size_t max_waiting_creates = 1024;
+
+// The sandboxes of this host.
+class Node final : public Service {
+ public:
+  explicit Node(Config config) : config_(std::move(config)) {}
+
+  // Adopts what an earlier server left, readies the template, and begins to fill the warm pool. No
+  // other call may come before it has succeeded. The listener must live until shutdown().
+  Task<Result<void>> bring_up(Listener& listener);
+
+  // Destroys the warm VMs. Sandboxes run on.
+  Task<void> shutdown();
+
+  Task<Result<void>> start(StartSandbox sandbox) override;
+  Task<Result<void>> destroy(SandboxId id, Epoch epoch) override;
+  Task<Result<void>> set_aside(SandboxId id) override;
+  Task<Result<std::vector<HeldSandbox>>> list() override;
+  Task<Result<Status>> status() override;
+  Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId id) override;
+
+ private:
+  struct Held {
+    Epoch epoch = 0;
+    std::shared_ptr<Instance> instance;  // Null while it waits for room.
+    uint64_t memory_mib = 0;             // 0 until it is admitted.
+    bool running = false;                // Its start has succeeded.
+    bool doomed = false;
+    Mutex busy;  // Held while it starts, and while it ends.
+  };
+  using HeldPtr = std::shared_ptr<Held>;
+
+  Task<Result<void>> choose_backend();
+  size_t warm_vms_wanted() const;
+
+  Task<Result<void>> admit(Held& held);
+  Task<Result<void>> provide_vm(Held& held, const StartSandbox& sandbox);
+  Task<Result<void>> restore(Held& held, const StartSandbox& sandbox);
+  void mark_running(const Executor& executor, const SandboxId& id, Held& held);
+
+  enum class Disk { removed, kept };
+  Task<Result<void>> end(SandboxId id, HeldPtr held, Disk disk);
+  void forget(const SandboxId& id, Held& held);
+
+  Config config_;
+  Listener* listener_ = nullptr;
+  BackendChoice backend_;
+  bool cgroup_limits_ = false;
+  std::optional<BootedTemplate> base_;
+  std::shared_ptr<storage::Room> room_;
+  std::shared_ptr<WarmPool> warm_pool_;
+
+  std::map<SandboxId, HeldPtr> held_;
+  uint64_t admitted_mib_ = 0;
+  size_t waiting_ = 0;
+  size_t restoring_ = 0;
+  Condition changed_;  // Memory or a turn to restore has come free, or a start is doomed.
+  uint64_t pool_hits_ = 0;
+  uint64_t pool_misses_ = 0;
+};
+
+}  // namespace airlock::node

@@ -1,0 +1,65 @@
+#include "storage/checkpoints.h"
+
+#include "base/file.h"
+
+namespace airlock::storage {
+namespace {
+
+constexpr auto manifest_file = "/manifest.json";
+
+std::string draft_of(const Layout& layout, const CheckpointId& id) {
+  return layout.checkpoint(id) + ".new";
+}
+
+}  // namespace
+
+Result<std::string> draft_checkpoint(const Layout& layout, const CheckpointId& id) {
+  TRY(abandon_checkpoint(layout, id));
+  // Each VMM has a uid of its own, and is shown only the one folder.
+  TRY(make_folder(draft_of(layout, id), 0755));
+  return draft_of(layout, id);
+}
+
+Result<void> commit_checkpoint(const Layout& layout, const CheckpointId& id,
+                               const Manifest& manifest) {
+  const auto draft = draft_of(layout, id);
+  for (const auto name : {supervisor::state_file, supervisor::memory_file, supervisor::disk_file}) {
+    TRY(sync_path(fmt::format("{}/{}", draft, name)));
+  }
+  TRY(replace_file(draft + manifest_file, serialize(manifest), 0400,
+                   Durability::survives_power_loss));
+  TRY(rename_path(draft, layout.checkpoint(id)));
+  return sync_path(layout.checkpoints());
+}
+
+Result<void> abandon_checkpoint(const Layout& layout, const CheckpointId& id) {
+  return remove_tree(draft_of(layout, id));
+}
+
+Result<Manifest> read_manifest(const Layout& layout, const CheckpointId& id) {
+  const auto path = layout.checkpoint(id) + manifest_file;
+  TRY_LET(text, read_file(path));
+  auto manifest = parse_manifest(text);
+  if (!manifest) return wrap(manifest.error(), "read {}", path);
+  return manifest;
+}
+
+std::string checkpoint_disk(const Layout& layout, const CheckpointId& id) {
+  return fmt::format("{}/{}", layout.checkpoint(id), supervisor::disk_file);
+}
+
+Result<std::vector<CheckpointId>> list_checkpoints(const Layout& layout) {
+  return list_folder(layout.checkpoints()).map(&parse_ids<CheckpointId>);
+}
+
+Result<void> remove_unfinished_checkpoints(const Layout& layout) {
+  TRY_LET(names, list_folder(layout.checkpoints()));
+  for (const auto& name : names) {
+    if (name.ends_with(".new") || name.ends_with(".old")) {
+      TRY(remove_tree(layout.checkpoints() + "/" + name));
+    }
+  }
+  return {};
+}
+
+}  // namespace airlock::storage

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/layout.h"
+#include "storage/records.h"
+
+// Checkpoints in the pool. One is written as a draft, and takes its name only when it is whole and
+// synced; after that it never changes. All of these block.
+namespace airlock::storage {
+
+// Gives an empty folder to write it into.
+Result<std::string> draft_checkpoint(const Layout& layout, const CheckpointId& id);
+Result<void> commit_checkpoint(const Layout& layout, const CheckpointId& id,
+                               const Manifest& manifest);
+Result<void> abandon_checkpoint(const Layout& layout, const CheckpointId& id);
+
+Result<Manifest> read_manifest(const Layout& layout, const CheckpointId& id);
+std::string checkpoint_disk(const Layout& layout, const CheckpointId& id);
+
+Result<std::vector<CheckpointId>> list_checkpoints(const Layout& layout);
+
+// Removes what a crash left half written or half removed. None may be under way.
+Result<void> remove_unfinished_checkpoints(const Layout& layout);
+
+}  // namespace airlock::storage

@@ -1,0 +1,54 @@
+#include "storage/vm_folders.h"
+
+#include "base/file.h"
+
+namespace airlock::storage {
+namespace {
+
+std::string record_path(const Layout& layout, const VmId& vm) {
+  return layout.vm(vm) + "/record.json";
+}
+
+}  // namespace
+
+Result<void> make_vm_folder(const Layout& layout, const supervisor::Machine& machine,
+                            const std::string& disk) {
+  const auto files = layout.vm_files(machine.id);
+  TRY(make_folder(layout.vm(machine.id), 0700));
+  TRY(make_folder(files, 0700));
+  TRY(reflink(disk, fmt::format("{}/{}", files, supervisor::disk_file), 0660));
+  return write_vm_record(layout, {machine});
+}
+
+Result<void> write_vm_record(const Layout& layout, const VmRecord& record) {
+  return replace_file(record_path(layout, record.machine.id), serialize(record), 0600,
+                      Durability::survives_process);
+}
+
+Result<void> sync_vm_record(const Layout& layout, const VmId& vm) {
+  return sync_path(record_path(layout, vm));
+}
+
+Result<VmRecord> read_vm_record(const Layout& layout, const VmId& vm) {
+  TRY_LET(text, read_file(record_path(layout, vm)));
+  auto record = parse_vm_record(vm, text);
+  if (!record) return wrap(record.error(), "read {}", record_path(layout, vm));
+  return record;
+}
+
+Result<std::vector<VmId>> list_vm_folders(const Layout& layout) {
+  return list_folder(layout.vms()).map(&parse_ids<VmId>);
+}
+
+Result<void> remove_vm_folder(const Layout& layout, const VmId& vm) {
+  return remove_tree(layout.vm(vm));
+}
+
+Result<std::string> set_vm_folder_aside(const Layout& layout, const VmId& vm) {
+  const auto path = layout.set_aside() + "/" + vm.str();
+  TRY(rename_path(layout.vm(vm), path));
+  TRY(sync_path(layout.set_aside()));
+  return path;
+}
+
+}  // namespace airlock::storage

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fd.h"
+#include "model/layout.h"
+#include "supervisor/cgroups.h"
+#include "supervisor/machine.h"
+
+namespace airlock::supervisor {
+
+// The jailed VMMs of a data directory. All that is known of one is a file that names its process,
+// so those of an earlier supervisor are found in the same way as our own.
+class Jails {
+ public:
+  explicit Jails(Layout layout) : layout_(std::move(layout)), cgroups_(Cgroups::open(layout_)) {}
+
+  bool have_cgroups() const { return cgroups_.has_value(); }
+
+  // The descriptors of each result are those of the operation with the same name in protocol.h.
+  Result<std::vector<Fd>> launch(const Machine& machine, DiskRate rate);
+  Result<std::vector<Fd>> find(const VmId& vm) const;
+  Result<std::vector<Fd>> connect(const VmId& vm, Door door) const;
+  Result<std::vector<Fd>> open_memory(const VmId& vm) const;
+
+  struct Removal {
+    Fd dying;            // If set, wait for this process and ask again.
+    std::string ending;  // Otherwise, how it ended.
+  };
+  Result<Removal> remove(const VmId& vm);
+
+ private:
+  struct Process {
+    Fd handle;  // A pidfd.
+    Fd folder;  // In /proc.
+  };
+
+  std::string record_of(const VmId& vm) const { return layout_.jails() + "/" + vm.str(); }
+  Result<Process> locate(const VmId& vm) const;
+
+  Layout layout_;
+  std::optional<Cgroups> cgroups_;
+};
+
+// Every VM that has a jail, or had one that is not yet removed.
+Result<std::vector<VmId>> list_jails(const Layout& layout);
+
+}  // namespace airlock::supervisor

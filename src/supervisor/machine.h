@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "model/machine.h"
+#include "model/settings.h"
+
+// The machine that a VMM is asked to be, and what it finds in its jail.
+namespace airlock::supervisor {
+
+// Devices and kernel arguments are frozen into checkpoints. Raise this when they change.
+inline constexpr int machine_version = 1;
+
+inline constexpr uint32_t guest_vsock_port = 1024;
+
+struct Machine {
+  VmId id;
+  Backend backend = Backend::qemu_emulated;
+  RuntimeId runtime;
+  Shape shape;
+  std::optional<CheckpointId> origin;  // What it is restored from; without one it boots.
+};
+
+// The files of a VM's own folder, and of a checkpoint's.
+inline constexpr std::string_view disk_file = "disk";
+inline constexpr std::string_view memory_file = "memory";
+inline constexpr std::string_view state_file = "state";
+
+// Folders as a jailed VMM sees them.
+struct JailView {
+  std::string guest = "/guest";        // vmlinux, initramfs and modules.img; read-only.
+  std::string own = "/vm";             // It can write to the files there, but make none.
+  std::string origin = "/checkpoint";  // Read-only.
+  std::string qemu = "/usr";
+};
+
+enum class Door : uint8_t { control, channel };
+
+// The socket's name, in the root of the jail.
+std::string socket_name(Door door);
+
+std::string kernel_arguments(Backend backend);
+
+}  // namespace airlock::supervisor
