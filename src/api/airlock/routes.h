@@ -1,0 +1,19 @@
+#pragma once
+
+#include "api/control_routes.h"
+
+// The routes beneath /airlock/v1: what E2B's API lacks.
+namespace airlock::api {
+
+Task<Result<void>> exec_command(ControlCall& call);
+Task<Result<void>> signal_command(ControlCall& call);
+
+Task<Result<void>> get_status(ControlCall& call);
+Task<Result<void>> list_projects(ControlCall& call);
+Task<Result<void>> create_project(ControlCall& call);
+Task<Result<void>> delete_project(ControlCall& call);
+Task<Result<void>> list_api_keys(ControlCall& call);
+Task<Result<void>> create_api_key(ControlCall& call);
+Task<Result<void>> revoke_api_key(ControlCall& call);
+
+}  // namespace airlock::api

@@ -1,0 +1,40 @@
+#include "api/api.h"
+
+#include "api/control_routes.h"
+#include "api/e2b/envd.h"
+#include "api/routing.h"
+
+namespace airlock::api {
+namespace {
+
+net::Response preflight_response() {
+  return {204,
+          {{"Access-Control-Allow-Methods", "GET, HEAD, POST, PUT, PATCH, DELETE"},
+           {"Access-Control-Allow-Headers", "*, Authorization"},  // `*` leaves that one out.
+           {"Access-Control-Max-Age", "7200"}}};
+}
+
+Task<void> serve(std::shared_ptr<Services> services, net::Exchange& exchange) {
+  Conversation client(exchange);
+  const auto destination = destination_of(client.request(), services->domain);
+  if (!destination) {
+    co_await client.refuse(error_response(destination.error()));
+  } else if (client.request().method == "OPTIONS") {
+    co_await client.respond(preflight_response());
+  } else if (destination->kind == Destination::Kind::control) {
+    co_await serve_control(*services, client);
+  } else {
+    co_await serve_sandbox(*services, client, *destination);
+  }
+}
+
+}  // namespace
+
+net::Handler make_handler(control::Accounts& accounts, control::Sandboxes& sandboxes,
+                          std::string domain) {
+  auto services = std::make_shared<Services>(
+      Services{accounts, sandboxes, std::move(domain), EndWatch(sandboxes)});
+  return [services](net::Exchange& exchange) { return serve(services, exchange); };
+}
+
+}  // namespace airlock::api

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "control/accounts.h"
+#include "control/sandboxes.h"
+#include "net/exchange.h"
+
+namespace airlock::api {
+
+// Answers every route: E2B's control API, envd, and Airlock's own. Sandboxes are also known as
+// `<port>-<id>.<domain>`, where the domain may end in a port. The control plane must outlive every
+// call of the handler.
+net::Handler make_handler(control::Accounts& accounts, control::Sandboxes& sandboxes,
+                          std::string domain);
+
+}  // namespace airlock::api

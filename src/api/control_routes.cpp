@@ -1,0 +1,136 @@
+#include "api/control_routes.h"
+
+#include <array>
+
+#include "api/airlock/routes.h"
+#include "api/e2b/routes.h"
+#include "api/input.h"
+#include "api/routing.h"
+#include "base/log.h"
+
+namespace airlock::api {
+namespace {
+
+enum class Key { project, admin, either };
+
+struct Route {
+  std::string_view method;
+  std::string_view path;
+  Task<Result<void>> (*answer)(ControlCall&);
+  Key key = Key::project;
+};
+
+constexpr auto routes = std::to_array<Route>({
+    {"POST", "/sandboxes", create_sandbox_v1},
+    {"POST", "/v2/sandboxes", create_sandbox_v2},
+    {"GET", "/sandboxes", list_sandboxes_v1},
+    {"GET", "/v2/sandboxes", list_sandboxes_v2},
+    {"GET", "/sandboxes/{}", get_sandbox},
+    {"DELETE", "/sandboxes/{}", kill_sandbox},
+    {"POST", "/sandboxes/{}/connect", connect_sandbox_v1},
+    {"POST", "/v2/sandboxes/{}/connect", connect_sandbox_v2},
+    {"POST", "/sandboxes/{}/timeout", set_sandbox_timeout},
+    {"POST", "/sandboxes/{}/refreshes", refresh_sandbox},
+    {"GET", "/sandboxes/{}/metrics", get_sandbox_metrics},
+    {"GET", "/sandboxes/{}/logs", get_sandbox_logs_v1},
+    {"GET", "/v2/sandboxes/{}/logs", get_sandbox_logs_v2},
+    {"GET", "/templates/aliases/{}", get_template_alias},
+
+    {"GET", "/airlock/v1/status", get_status, Key::either},
+    {"POST", "/airlock/v1/sandboxes", create_lasting_sandbox},
+    {"POST", "/airlock/v1/sandboxes/{}/exec", exec_command},
+    {"POST", "/airlock/v1/sandboxes/{}/processes/{}/signal", signal_command},
+    {"GET", "/airlock/v1/projects", list_projects, Key::admin},
+    {"POST", "/airlock/v1/projects", create_project, Key::admin},
+    {"DELETE", "/airlock/v1/projects/{}", delete_project, Key::admin},
+    {"GET", "/airlock/v1/api-keys", list_api_keys, Key::admin},
+    {"POST", "/airlock/v1/api-keys", create_api_key, Key::admin},
+    {"DELETE", "/airlock/v1/api-keys/{}", revoke_api_key, Key::admin},
+});
+
+// These must not answer 404, which SDKs read as "it is already gone".
+constexpr auto unbuilt = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"/sandboxes/metrics", "metrics of several sandboxes in one call"},
+    {"/sandboxes/{}/pause", "pause"},
+    {"/sandboxes/{}/resume", "resume"},
+    {"/sandboxes/{}/paused-retention", "pausedRetentionSeconds"},
+    {"/sandboxes/{}/fork", "fork"},
+    {"/sandboxes/{}/snapshots", "snapshots"},
+    {"/sandboxes/{}/network", "network settings"},
+    {"/snapshots/*", "snapshots"},
+    {"/volumes/*", "volumes"},
+    {"/secrets/*", "secrets"},
+    {"/teams/*", "teams"},
+    {"/templates/*", "template builds and template management"},
+    {"/v2/templates/*", "template builds and template management"},
+    {"/v3/templates/*", "template builds and template management"},
+});
+
+Result<void> check_key(Key needed, const Caller& caller) {
+  if (needed == Key::admin && !caller.is_admin()) {
+    return fail(Code::forbidden, "this route takes the administrator's key, not a project's");
+  }
+  if (needed == Key::project && caller.is_admin()) {
+    return fail(Code::forbidden, "this route takes a project's key, not the administrator's");
+  }
+  return ok();
+}
+
+Task<Result<void>> get_readiness(Services& services, Conversation& client) {
+  const auto status = co_await services.sandboxes.node_status();
+  if (!status || status->templates.empty()) {
+    co_return fail(Code::unavailable, "sandboxes cannot be made yet");
+  }
+  co_return co_await client.respond_json(200, json::object{{"ready", true}});
+}
+
+Task<Result<void>> dispatch(Services& services, Conversation& client) {
+  const auto& request = client.request();
+  if (match_path("/readyz", request.segments)) co_return co_await get_readiness(services, client);
+
+  // The SDKs send no API key for a volume's content, and a 401 would hide the cause.
+  if (match_path("/volumecontent/*", request.segments)) {
+    co_return fail(Code::unsupported, "Airlock does not support volumes yet");
+  }
+  const std::string key(request.headers.get("X-API-KEY").value_or(""));
+  if (key.empty()) co_return fail(Code::unauthenticated, "the X-API-KEY header is missing");
+  CO_TRY_LET(caller, co_await services.accounts.authenticate(key));
+
+  std::vector<std::string> allowed;
+  const bool names_many = match_path("/sandboxes/metrics", request.segments).has_value();
+  for (const auto& route : routes) {
+    auto captures = match_path(route.path, request.segments);
+    if (!captures || names_many) continue;
+    allowed.emplace_back(route.method);
+    if (route.method != method_of(request)) continue;
+    CO_TRY(check_key(route.key, caller));
+    ControlCall call{services, client, caller, std::move(*captures)};
+    co_return co_await route.answer(call);
+  }
+  if (!allowed.empty()) co_return co_await client.respond(wrong_method(join(allowed, ", ")));
+
+  for (const auto& [path, feature] : unbuilt) {
+    if (!match_path(path, request.segments)) continue;
+    co_return fail(Code::unsupported, "Airlock does not support {} yet", feature);
+  }
+  co_return fail(Code::not_found, "there is no route {}", printable(request.path, 256));
+}
+
+}  // namespace
+
+Task<Result<Sandbox>> ControlCall::sandbox() const {
+  CO_TRY_LET(id, sandbox_id(captures[0]));
+  co_return co_await services.sandboxes.find(project(), id);
+}
+
+Task<void> serve_control(Services& services, Conversation& client) {
+  const auto done = co_await dispatch(services, client);
+  if (done) co_return;
+  if (done.error().code == Code::internal) {
+    const auto& request = client.request();
+    log::error("{} {}: {}", request.method, printable(request.path, 256), done.error().message);
+  }
+  co_await client.refuse(error_response(done.error()));
+}
+
+}  // namespace airlock::api

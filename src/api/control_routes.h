@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/conversation.h"
+#include "api/services.h"
+
+// The routes that are called with an API key: E2B's control API, and Airlock's own.
+namespace airlock::api {
+
+struct ControlCall {
+  Services& services;
+  Conversation& client;
+  Caller caller;
+  std::vector<std::string> captures;  // What each `{}` of the route's path stood for.
+
+  const net::Query& query() const { return client.request().query; }
+
+  // For a route that takes a project's key.
+  const ProjectId& project() const { return *caller.project; }
+
+  // The running sandbox that the first capture names.
+  Task<Result<Sandbox>> sandbox() const;
+};
+
+Task<void> serve_control(Services& services, Conversation& client);
+
+}  // namespace airlock::api

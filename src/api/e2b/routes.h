@@ -1,0 +1,27 @@
+#pragma once
+
+#include "api/control_routes.h"
+
+// E2B's control API. SDKs call the v1 routes up to 2.50, and the v2 ones from 2.51.
+namespace airlock::api {
+
+Task<Result<void>> create_sandbox_v1(ControlCall& call);
+Task<Result<void>> create_sandbox_v2(ControlCall& call);
+// As v2, but with no deadline unless one is asked for.
+Task<Result<void>> create_lasting_sandbox(ControlCall& call);
+
+Task<Result<void>> connect_sandbox_v1(ControlCall& call);
+Task<Result<void>> connect_sandbox_v2(ControlCall& call);
+Task<Result<void>> list_sandboxes_v1(ControlCall& call);
+Task<Result<void>> list_sandboxes_v2(ControlCall& call);
+Task<Result<void>> get_sandbox(ControlCall& call);
+Task<Result<void>> kill_sandbox(ControlCall& call);
+Task<Result<void>> set_sandbox_timeout(ControlCall& call);
+Task<Result<void>> refresh_sandbox(ControlCall& call);
+Task<Result<void>> get_template_alias(ControlCall& call);
+
+Task<Result<void>> get_sandbox_metrics(ControlCall& call);
+Task<Result<void>> get_sandbox_logs_v1(ControlCall& call);
+Task<Result<void>> get_sandbox_logs_v2(ControlCall& call);
+
+}  // namespace airlock::api

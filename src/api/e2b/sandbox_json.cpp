@@ -1,0 +1,194 @@
+#include "api/e2b/sandbox_json.h"
+
+#include <algorithm>
+
+#include "api/input.h"
+#include "net/encoding.h"
+
+namespace airlock::api {
+namespace {
+
+// SDKs switch their features on by this number.
+constexpr auto envd_version = "0.6.13";
+
+// For a sandbox with no deadline. It stays within the year 9999 in every time zone.
+constexpr auto far_future = "9999-01-01T00:00:00.000Z";
+
+constexpr auto unsupported = "is not supported by Airlock yet";
+
+bool is_empty(const json::value& value) {
+  if (value.is_object()) {
+    return std::ranges::all_of(value.get_object(),
+                               [](const auto& member) { return is_empty(member.value()); });
+  }
+  return value.is_null() || (value.is_array() && value.get_array().empty());
+}
+
+void refuse_unbuilt_options(Fields& fields) {
+  if (fields.boolean("autoPause") == true) fields.reject("autoPause", unsupported);
+  if (fields.boolean("autoPauseMemory") == false) fields.reject("autoPauseMemory", unsupported);
+  if (fields.object("autoResume").boolean("enabled") == true) {
+    fields.reject("autoResume", unsupported);
+  }
+  for (const auto* name : {"pausedRetentionSeconds", "network", "volumeMounts", "mcp", "iam"}) {
+    const auto* value = fields.find(name);
+    if (value != nullptr && !is_empty(*value)) fields.reject(name, unsupported);
+  }
+}
+
+std::optional<std::chrono::seconds> read_duration(Fields& fields, std::string_view name) {
+  const auto seconds = fields.integer(name, 0, max_sandbox_timeout.count());
+  if (!seconds) return std::nullopt;
+  return std::chrono::seconds(*seconds);
+}
+
+AskedSize read_size(Fields& fields) {
+  return {fields.integer("cpuCount", 1), fields.integer("memoryMB", 1)};
+}
+
+// SDKs escape each key and value, then the pairs, then the whole. A person seldom does.
+Result<Metadata> parse_metadata_filter(std::string_view text) {
+  const auto pairs = net::Query::parse(text);
+  if (!pairs) return fail(Code::invalid_argument, "metadata must be key=value&key=value, escaped");
+  Metadata filter;
+  for (const auto& [key, value] : *pairs) {
+    filter[net::percent_decode(key).value_or(key)] = net::percent_decode(value).value_or(value);
+  }
+  return filter;
+}
+
+Result<bool> parse_wants_running(const net::Query& query) {
+  const auto states = join(query.all("state"), ",");
+  if (states.empty()) return true;
+  bool running = false;
+  for (const auto state : split(states, ',')) {
+    if (state != "running" && state != "paused") {
+      return fail(Code::invalid_argument, "state must be running, paused or both");
+    }
+    running |= state == "running";
+  }
+  return running;
+}
+
+json::object identity_json(const Sandbox& sandbox) {
+  return {{"sandboxID", sandbox.id.str()},
+          {"templateID", sandbox.template_id.str()},
+          {"alias", sandbox.template_id.str()},
+          {"clientID", "airlock"},
+          {"envdVersion", envd_version}};
+}
+
+void add_access(json::object& object, const Sandbox& sandbox, std::string_view domain) {
+  object["envdAccessToken"] = sandbox.access_token;
+  object["domain"] = domain;
+}
+
+}  // namespace
+
+Result<CreateOptions> parse_create_options(const json::object& body,
+                                           const CreateDefaults& defaults) {
+  Fields fields(body);
+  CreateOptions options;
+  auto& sandbox = options.sandbox;
+  sandbox.template_name = defaults.template_name
+                              ? fields.string("templateID").value_or(*defaults.template_name)
+                              : fields.required_string("templateID");
+  sandbox.timeout = fields.has("timeout") ? read_duration(fields, "timeout") : defaults.timeout;
+  sandbox.metadata = fields.string_map("metadata");
+  sandbox.environment = fields.string_map("envVars");
+  options.size = read_size(fields);
+
+  // Either value of these is accepted: every sandbox is secured, and none has a network.
+  fields.boolean("secure");
+  fields.boolean("allow_internet_access");
+  refuse_unbuilt_options(fields);
+
+  TRY(fields.check());
+  TRY(check_metadata("metadata", sandbox.metadata));
+  TRY(check_environment("envVars", sandbox.environment));
+  return options;
+}
+
+Result<std::chrono::seconds> parse_duration(const json::object& body, std::string_view name,
+                                            std::optional<std::chrono::seconds> fallback) {
+  Fields fields(body);
+  const auto duration = fields.has(name) ? read_duration(fields, name) : fallback;
+  if (!duration) fields.reject(name, "is required");
+  TRY(fields.check());
+  return *duration;
+}
+
+Result<ConnectOptions> parse_connect_options(const json::object& body,
+                                             std::optional<std::chrono::seconds> default_timeout) {
+  TRY_LET(timeout, parse_duration(body, "timeout", default_timeout));
+  Fields fields(body);
+  if (fields.boolean("memory") == false) fields.reject("memory: false", unsupported);
+  const auto size = read_size(fields);
+  TRY(fields.check());
+  return ConnectOptions{timeout, size};
+}
+
+Result<ListOptions> parse_list_options(const net::Query& query) {
+  TRY_LET(metadata, parse_metadata_filter(query.get("metadata").value_or("")));
+  TRY_LET(wants_running, parse_wants_running(query));
+  TRY_LET(limit, query_integer(query, "limit", 1, max_sandboxes_per_page));
+  TRY_LET(order, query_choice(query, "order", {"desc", "asc"}));
+
+  ListOptions options{.wants_running = wants_running};
+  auto& list = options.list;
+  list.filter.metadata = std::move(metadata);
+  list.order = order == 1U ? ListOrder::oldest_first : ListOrder::newest_first;
+  list.limit = limit.value_or(max_sandboxes_per_page);
+  list.page_token = query.get("nextToken").value_or("");
+  if (const auto name = query.get("template")) options.template_name.emplace(*name);
+  if (const auto time = query.get("startedAfter")) {
+    list.filter.started_after = parse_rfc3339(*time);
+    if (!list.filter.started_after) {
+      return fail(Code::invalid_argument, "startedAfter must be a time like 2026-01-02T03:04:05Z");
+    }
+  }
+  return options;
+}
+
+Result<void> check_size(const AskedSize& asked, const Shape& shape) {
+  const auto check = [](auto field, std::optional<int64_t> wish, int64_t have) -> Result<void> {
+    if (!wish || *wish == have) return ok();
+    return fail(Code::invalid_argument, "{} must be the template's {}: another size {}", field,
+                have, unsupported);
+  };
+  TRY(check("cpuCount", asked.cpu_count, shape.vcpus));
+  return check("memoryMB", asked.memory_mib, shape.memory_mib);
+}
+
+json::object connection_json(const Sandbox& sandbox, std::string_view domain) {
+  auto object = identity_json(sandbox);
+  add_access(object, sandbox, domain);
+  return object;
+}
+
+json::object listed_json(const SandboxDetail& detail) {
+  const auto& sandbox = detail.sandbox;
+  auto object = identity_json(sandbox);
+  object["state"] = "running";
+  object["startedAt"] = to_rfc3339(sandbox.started_at);
+  object["endAt"] = sandbox.deadline ? to_rfc3339(*sandbox.deadline) : far_future;
+  object["cpuCount"] = sandbox.shape.vcpus;
+  object["memoryMB"] = sandbox.shape.memory_mib;
+  object["diskSizeMB"] = sandbox.shape.disk_mib;
+  auto& metadata = object["metadata"].emplace_object();
+  for (const auto& [key, value] : detail.metadata) metadata[key] = value;
+  // The Python SDK needs both keys from 2.67 on.
+  object["pausedRetentionSeconds"] = nullptr;
+  object["expiresAt"] = nullptr;
+  return object;
+}
+
+json::object detail_json(const SandboxDetail& detail, std::string_view domain) {
+  auto object = listed_json(detail);
+  add_access(object, detail.sandbox, domain);
+  object["allowInternetAccess"] = false;
+  object["lifecycle"] = json::object{{"onTimeout", "kill"}, {"autoResume", false}};
+  return object;
+}
+
+}  // namespace airlock::api
