@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/result.h"
+
+namespace airlock::database {
+
+using Null = std::monostate;
+using Value = std::variant<Null, int64_t, std::string>;
+
+// Asking a column for a type that it does not hold gives 0 or "".
+struct Row {
+  std::vector<Value> columns;
+
+  int64_t integer(size_t column) const;
+  std::string text(size_t column) const;
+  WallTime time(size_t column) const { return from_unix_ms(integer(column)); }
+  std::optional<WallTime> optional_time(size_t column) const;
+};
+
+using Rows = std::vector<Row>;
+
+// All that differs between database engines. The SQL that is sent through it must mean the same in
+// SQLite and PostgreSQL: TEXT and BIGINT columns, and arguments written $1, $2... Calls block.
+class Connection {
+ public:
+  virtual ~Connection() = default;
+
+  // Runs one statement, which stays prepared: never build its text from outside data.
+  virtual Result<Rows> query(std::string_view sql, const std::vector<Value>& arguments) = 0;
+  Result<void> execute(std::string_view sql, const std::vector<Value>& arguments);
+
+  // Runs several statements that have no arguments.
+  virtual Result<void> run_script(const std::string& sql) = 0;
+
+  // Transactions are serializable. One that changes nothing costs no write.
+  virtual Result<void> begin_read() = 0;
+  virtual Result<void> begin_write(Durability durability) = 0;
+  virtual Result<void> commit() = 0;
+  // Does nothing outside a transaction.
+  virtual void roll_back() = 0;
+};
+
+template <class T>
+Result<std::vector<T>> parse_all(const Result<Rows>& rows, Result<T> (*parse)(const Row&)) {
+  if (!rows) return Failure(rows.error());
+  std::vector<T> parsed;
+  parsed.reserve(rows->size());
+  for (const Row& row : *rows) {
+    auto one = parse(row);
+    if (!one) return fail(Code::internal, "the database is damaged: {}", one.error().message);
+    parsed.push_back(std::move(*one));
+  }
+  return parsed;
+}
+
+template <class T>
+Result<std::optional<T>> parse_first(const Result<Rows>& rows, Result<T> (*parse)(const Row&)) {
+  TRY_LET(all, parse_all(rows, parse));
+  if (all.empty()) return std::nullopt;
+  return std::move(all.front());
+}
+
+}  // namespace airlock::database

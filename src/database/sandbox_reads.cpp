@@ -1,0 +1,137 @@
+#include "database/sandboxes.h"
+
+namespace airlock::database {
+namespace {
+
+constexpr size_t request_digest_column = 13;
+
+std::string select_where(std::string_view condition) {
+  return fmt::format(
+      "SELECT id, project_id, template_id, vcpus, memory_mib, disk_mib, access_token, started_at, "
+      "deadline, wanted, state, epoch, end_reason, request_digest FROM sandboxes WHERE {}",
+      condition);
+}
+
+Result<Wanted> parse_wanted(const std::string& text) {
+  if (text == "running") return Wanted::running;
+  if (text == "gone") return Wanted::gone;
+  return fail(Code::internal, "a sandbox is wanted \"{}\"", printable(text, 64));
+}
+
+Result<SandboxState> parse_state(const std::string& text) {
+  if (text == "starting") return SandboxState::starting;
+  if (text == "running") return SandboxState::running;
+  if (text == "ended") return SandboxState::ended;
+  return fail(Code::internal, "a sandbox is in the state \"{}\"", printable(text, 64));
+}
+
+Result<Sandbox> parse_sandbox(const Row& row) {
+  TRY_LET(id, SandboxId::parse(row.text(0)));
+  TRY_LET(project, ProjectId::parse(row.text(1)));
+  TRY_LET(template_id, TemplateId::parse(row.text(2)));
+  TRY_LET(wanted, parse_wanted(row.text(9)));
+  TRY_LET(state, parse_state(row.text(10)));
+  return Sandbox{.id = std::move(id),
+                 .project = std::move(project),
+                 .template_id = std::move(template_id),
+                 .shape = {.vcpus = static_cast<uint32_t>(row.integer(3)),
+                           .memory_mib = static_cast<uint32_t>(row.integer(4)),
+                           .disk_mib = static_cast<uint32_t>(row.integer(5))},
+                 .access_token = row.text(6),
+                 .started_at = row.time(7),
+                 .deadline = row.optional_time(8),
+                 .wanted = wanted,
+                 .state = state,
+                 .epoch = static_cast<Epoch>(row.integer(11)),
+                 .end_reason = row.text(12)};
+}
+
+Result<KeyedSandbox> parse_keyed_sandbox(const Row& row) {
+  TRY_LET(sandbox, parse_sandbox(row));
+  return KeyedSandbox{std::move(sandbox), row.text(request_digest_column)};
+}
+
+Result<SandboxEvent> parse_event(const Row& row) { return SandboxEvent{row.time(0), row.text(1)}; }
+
+Result<std::map<std::string, std::string>> read_pairs(Connection& db, std::string_view sql,
+                                                      const SandboxId& id) {
+  TRY_LET(rows, db.query(sql, {id.str()}));
+  std::map<std::string, std::string> pairs;
+  for (const Row& row : rows) pairs.emplace(row.text(0), row.text(1));
+  return pairs;
+}
+
+}  // namespace
+
+Result<std::optional<Sandbox>> find_sandbox(Connection& db, const SandboxId& id) {
+  return parse_first(db.query(select_where("id = $1"), {id.str()}), parse_sandbox);
+}
+
+Result<std::optional<Sandbox>> find_sandbox_by_token(Connection& db, const std::string& token) {
+  return parse_first(db.query(select_where("access_token = $1"), {token}), parse_sandbox);
+}
+
+Result<std::optional<KeyedSandbox>> find_sandbox_by_key(Connection& db, const ProjectId& project,
+                                                        const std::string& idempotency_key) {
+  return parse_first(db.query(select_where("project_id = $1 AND idempotency_key = $2"),
+                              {project.str(), idempotency_key}),
+                     parse_keyed_sandbox);
+}
+
+Result<std::vector<Sandbox>> list_running(Connection& db, const ProjectId& project,
+                                          const Listing& listing) {
+  std::vector<Value> arguments;
+  const auto argument = [&](Value value) {
+    arguments.push_back(std::move(value));
+    return fmt::format("${}", arguments.size());
+  };
+  const bool newest_first = listing.order == ListOrder::newest_first;
+  const SandboxFilter& filter = listing.filter;
+
+  std::string sql = select_where("wanted = 'running' AND state = 'running' AND project_id = ");
+  sql += argument(project.str());
+  if (filter.template_id) sql += " AND template_id = " + argument(filter.template_id->str());
+  if (filter.started_after) sql += " AND started_at >= " + argument(unix_ms(*filter.started_after));
+  for (const auto& [name, value] : filter.metadata) {
+    sql += " AND EXISTS (SELECT 1 FROM sandbox_metadata WHERE sandbox_id = sandboxes.id";
+    sql += " AND name = " + argument(name);
+    sql += " AND value = " + argument(value) + ")";
+  }
+  if (listing.after) {
+    sql += newest_first ? " AND (started_at, id) < (" : " AND (started_at, id) > (";
+    sql += argument(unix_ms(listing.after->started_at)) + ", ";
+    sql += argument(listing.after->id.str()) + ")";
+  }
+  sql += newest_first ? " ORDER BY started_at DESC, id DESC" : " ORDER BY started_at, id";
+  sql += " LIMIT " + argument(static_cast<int64_t>(listing.limit));
+  return parse_all(db.query(sql, arguments), parse_sandbox);
+}
+
+Result<std::vector<Sandbox>> list_unended(Connection& db) {
+  return parse_all(db.query(select_where("ended_at IS NULL"), {}), parse_sandbox);
+}
+
+Result<std::vector<Sandbox>> list_overdue(Connection& db, WallTime now) {
+  return parse_all(
+      db.query(select_where("wanted = 'running' AND state = 'running' AND deadline <= $1"),
+               {unix_ms(now)}),
+      parse_sandbox);
+}
+
+Result<Metadata> read_metadata(Connection& db, const SandboxId& id) {
+  return read_pairs(db, "SELECT name, value FROM sandbox_metadata WHERE sandbox_id = $1", id);
+}
+
+Result<Environment> read_environment(Connection& db, const SandboxId& id) {
+  return read_pairs(db, "SELECT name, value FROM sandbox_environment WHERE sandbox_id = $1", id);
+}
+
+Result<std::vector<SandboxEvent>> read_events(Connection& db, const SandboxId& id) {
+  return parse_all(
+      db.query(
+          "SELECT happened_at, message FROM sandbox_events WHERE sandbox_id = $1 ORDER BY number",
+          {id.str()}),
+      parse_event);
+}
+
+}  // namespace airlock::database

@@ -1,0 +1,229 @@
+// What every database engine must do. To add one, add it to the list at the end.
+
+#include <array>
+
+#include "database/accounts.h"
+#include "database/migrations.h"
+#include "database/sandboxes.h"
+#include "database/sqlite.h"
+#include "model/limits.h"
+#include "support/testing.h"
+
+namespace airlock::database {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+const WallTime noon = from_unix_ms(1'800'000'000'000);
+
+struct Engine {
+  const char* name;
+  std::unique_ptr<Connection> (*open_empty)(const TemporaryFolder&);
+};
+
+class EmptyDatabase : public testing::TestWithParam<Engine> {
+ protected:
+  TemporaryFolder folder;
+  std::unique_ptr<Connection> connection = GetParam().open_empty(folder);
+  Connection& db = *connection;
+};
+
+class Contract : public EmptyDatabase {
+ protected:
+  void SetUp() override {
+    must(migrate(db, schema()));
+    must(insert_project(db, project));
+  }
+
+  Sandbox record(const std::string& name, WallTime start) const {
+    return {.id = must(SandboxId::parse(name)),
+            .project = project.id,
+            .template_id = must(TemplateId::parse("base")),
+            .shape = {2, 1024, 10240},
+            .access_token = "token-" + name,
+            .started_at = start,
+            .deadline = start + 60s};
+  }
+
+  SandboxId run(const std::string& name, WallTime start = noon, const Metadata& metadata = {}) {
+    const Sandbox sandbox = record(name, start);
+    must(insert_sandbox(db, sandbox, metadata, {{"SECRET", "1"}}, Idempotency{name, "digest"}));
+    must(record_running(db, sandbox.id, start));
+    return sandbox.id;
+  }
+
+  void end(const SandboxId& id, WallTime when = noon) {
+    must(want_gone(db, id, "done", when));
+    must(record_ended(db, id, when));
+  }
+
+  static std::vector<std::string> names(Result<std::vector<Sandbox>> sandboxes) {
+    std::vector<std::string> all;
+    for (const Sandbox& sandbox : must(std::move(sandboxes))) all.push_back(sandbox.id.str());
+    return all;
+  }
+
+  std::vector<std::string> listed(Listing listing) {
+    if (listing.limit == 0) listing.limit = 10;
+    return names(list_running(db, project.id, listing));
+  }
+
+  Project project{ProjectId::generate(), "one", "acme", noon};
+};
+
+constexpr std::array two_steps = {Migration{"first", "CREATE TABLE a (x BIGINT)"},
+                                  Migration{"second", "ALTER TABLE a ADD COLUMN y TEXT"}};
+
+TEST_P(EmptyDatabase, MigratingAppliesEachStepOnceAndKeepsTheData) {
+  must(migrate(db, std::span(two_steps).first(1)));
+  must(db.execute("INSERT INTO a (x) VALUES (7)", {}));
+  must(migrate(db, two_steps));
+  must(migrate(db, two_steps));
+  EXPECT_THAT(must(db.query("SELECT x, y FROM a", {})).at(0).columns,
+              ElementsAre(Value(int64_t{7}), Value()));
+}
+
+TEST_P(EmptyDatabase, AFailedMigrationChangesNothing) {
+  const std::array broken = {two_steps[0], Migration{"broken", "ALTER TABLE absent ADD x TEXT"}};
+  EXPECT_THAT(migrate(db, broken), FailsWith(Code::internal, "version 2 (\"broken\")"));
+  EXPECT_FALSE(db.query("SELECT x FROM a", {}));
+  EXPECT_TRUE(migrate(db, two_steps));
+}
+
+TEST_P(EmptyDatabase, ANewerSchemaIsRefusedByName) {
+  must(migrate(db, two_steps));
+  EXPECT_THAT(migrate(db, std::span(two_steps).first(1)),
+              FailsWith(Code::unsupported, "version 2 (\"second\")"));
+}
+
+TEST_P(EmptyDatabase, ArgumentsGoByNumberAndStayData) {
+  const std::string awkward = "'); DROP TABLE a; -- \u4e2d $1";
+  EXPECT_THAT(must(db.query("SELECT $2, $1, $2, $3", {"", awkward, Null()})).at(0).columns,
+              ElementsAre(Value(awkward), Value(""), Value(awkward), Value()));
+  EXPECT_FALSE(db.query("SELECT $2", {"one"}));
+}
+
+TEST_P(Contract, ARollBackUndoesTheTransaction) {
+  must(db.begin_write(Durability::survives_power_loss));
+  const SandboxId id = run("a");
+  db.roll_back();
+  EXPECT_EQ(must(find_sandbox(db, id)), std::nullopt);
+}
+
+TEST_P(Contract, ASandboxComesBackAsItWasStored) {
+  const Sandbox sandbox = record("a", noon);
+  const Metadata metadata = {{"k y", "\u00e9"}, {"empty", ""}};
+  must(insert_sandbox(db, sandbox, metadata, {{"A", "1"}}, Idempotency{"key", "digest"}));
+  EXPECT_EQ(must(find_sandbox(db, sandbox.id)), sandbox);
+  EXPECT_EQ(must(find_sandbox_by_token(db, "token-a")), sandbox);
+  EXPECT_EQ(must(find_sandbox_by_key(db, project.id, "key"))->request_digest, "digest");
+  EXPECT_FALSE(must(find_sandbox_by_key(db, ProjectId::generate(), "key")));
+  EXPECT_EQ(must(read_metadata(db, sandbox.id)), metadata);
+  EXPECT_EQ(must(read_environment(db, sandbox.id)), (Environment{{"A", "1"}}));
+}
+
+TEST_P(Contract, TokensAndIdempotencyKeysAreUnique) {
+  run("a");
+  Sandbox twin = record("b", noon);
+  EXPECT_FALSE(insert_sandbox(db, twin, {}, {}, Idempotency{"a", ""}));
+  twin.access_token = "token-a";
+  EXPECT_FALSE(insert_sandbox(db, twin, {}, {}, std::nullopt));
+}
+
+TEST_P(Contract, AnEndIsFinalAndKeepsItsFirstReason) {
+  const SandboxId id = run("a");
+  must(record_ended(db, id, noon));
+  EXPECT_TRUE(must(find_sandbox(db, id))->is_running());
+
+  end(id);
+  const auto ended = must(find_sandbox(db, id));
+  must(want_gone(db, id, "again", noon));
+  must(record_running(db, id, noon + 1s));
+  must(set_deadline(db, id, noon + 1h, noon));
+  must(record_ended(db, id, noon + 1s));
+  EXPECT_EQ(must(find_sandbox(db, id)), ended);
+  EXPECT_EQ(ended->end_reason, "done");
+  EXPECT_EQ(must(read_events(db, id)).size(), 4);
+  EXPECT_THAT(must(read_environment(db, id)), IsEmpty());
+}
+
+TEST_P(Contract, ListsByOrderPlaceAndFilter) {
+  run("a", noon, {{"x", "1"}, {"y", "2"}});
+  const SandboxId b = run("b", noon + 1s, {{"x", "1"}});
+  run("c", noon + 1s, {{"x", "2"}, {"y", "1"}});
+  end(run("ended"));
+  must(insert_sandbox(db, record("starting", noon), {}, {}, std::nullopt));
+
+  const Position at_b{noon + 1s, b};
+  EXPECT_THAT(listed({}), ElementsAre("c", "b", "a"));
+  EXPECT_THAT(listed({.order = ListOrder::oldest_first, .limit = 2}), ElementsAre("a", "b"));
+  EXPECT_THAT(listed({.after = at_b}), ElementsAre("a"));
+  EXPECT_THAT(listed({.order = ListOrder::oldest_first, .after = at_b}), ElementsAre("c"));
+  EXPECT_THAT(listed({{.metadata = {{"x", "1"}}}}), ElementsAre("b", "a"));
+  EXPECT_THAT(listed({{.metadata = {{"x", "1"}, {"y", "2"}}}}), ElementsAre("a"));
+  EXPECT_THAT(listed({{.started_after = noon + 1ms}}), ElementsAre("c", "b"));
+  EXPECT_THAT(listed({{.template_id = TemplateId::generate()}}), IsEmpty());
+  EXPECT_THAT(names(list_unended(db)), testing::UnorderedElementsAre("a", "b", "c", "starting"));
+}
+
+TEST_P(Contract, PostponingMovesOnlyEarlierDeadlines) {
+  run("early", noon);
+  const SandboxId late = run("late", noon + 1h);
+  EXPECT_THAT(names(list_overdue(db, noon + 60s)), ElementsAre("early"));
+  must(postpone_deadlines(db, noon + 90s, noon));
+  EXPECT_THAT(names(list_overdue(db, noon + 89s)), IsEmpty());
+  EXPECT_EQ(must(find_sandbox(db, late))->deadline, noon + 1h + 60s);
+}
+
+TEST_P(Contract, KeepsOnlyTheNewestEvents) {
+  const SandboxId id = run("a");
+  must(db.begin_write(Durability::survives_process));
+  for (int i = 1; i <= 150; ++i) must(set_deadline(db, id, noon + i * 1h, noon + i * 1s));
+  must(db.commit());
+  const auto events = must(read_events(db, id));
+  ASSERT_EQ(events.size(), max_events_per_sandbox);
+  EXPECT_EQ(events.front().at, noon + 51s);
+  EXPECT_EQ(events.back().at, noon + 150s);
+}
+
+TEST_P(Contract, PruningErasesOnlyWhatEndedLongAgo) {
+  const SandboxId old = run("old", noon, {{"k", "v"}});
+  const SandboxId recent = run("recent");
+  const SandboxId live = run("live");
+  end(old);
+  end(recent, noon + 2h);
+  EXPECT_EQ(must(erase_ended_before(db, noon + 1h, 10)), 1);
+  EXPECT_THAT(must(read_events(db, old)), IsEmpty());
+  EXPECT_THAT(must(read_metadata(db, old)), IsEmpty());
+  EXPECT_TRUE(must(find_sandbox(db, recent)));
+  EXPECT_TRUE(must(find_sandbox(db, live)));
+}
+
+TEST_P(Contract, AProjectGoesWithItsKeysOnceItsSandboxesHaveEnded) {
+  must(insert_api_key(db, project.id, {ApiKeyId::generate()}, "secret"));
+  const SandboxId id = run("a");
+  EXPECT_THAT(delete_project(db, project), FailsWith(Code::conflict, "still has sandboxes"));
+  EXPECT_EQ(must(find_caller(db, "secret"))->project, project.id);
+  end(id);
+  must(delete_project(db, project));
+  EXPECT_FALSE(must(find_caller(db, "secret")));
+  EXPECT_FALSE(must(find_sandbox(db, id)));
+}
+
+TEST_P(Contract, AProjectsNameAndIdAreBothTaken) {
+  for (const std::string& name : {project.name, project.id.str()}) {
+    EXPECT_EQ(must(find_project(db, name))->organization, "acme");
+    EXPECT_THAT(insert_project(db, {ProjectId::generate(), name, "other", noon}),
+                FailsWith(Code::already_exists, name));
+  }
+}
+
+const auto engines = testing::Values(Engine{
+    "sqlite", [](const TemporaryFolder& folder) { return must(open_sqlite(folder / "db")); }});
+const auto engine_name = [](const auto& test) { return test.param.name; };
+INSTANTIATE_TEST_SUITE_P(Engines, EmptyDatabase, engines, engine_name);
+INSTANTIATE_TEST_SUITE_P(Engines, Contract, engines, engine_name);
+
+}  // namespace
+}  // namespace airlock::database
