@@ -1,0 +1,120 @@
+#include "control/accounts.h"
+
+#include "database/accounts.h"
+#include "database/database.h"
+
+namespace airlock::control {
+namespace {
+
+using database::Connection;
+
+Result<Project> require_project(Connection& db, const std::string& id_or_name) {
+  TRY_LET(project, database::find_project(db, id_or_name));
+  if (!project) {
+    return fail(Code::not_found, "project \"{}\" was not found", printable(id_or_name, 64));
+  }
+  return std::move(*project);
+}
+
+Result<Project> add_project(Connection& db, std::string name, std::string organization,
+                            WallTime now) {
+  TRY(check_account_name("name", name));
+  TRY(check_account_name("organization", organization));
+  Project project{.id = ProjectId::generate(),
+                  .name = std::move(name),
+                  .organization = std::move(organization),
+                  .created_at = now};
+  TRY(database::insert_project(db, project));
+  return project;
+}
+
+Result<IssuedKey> issue_key(Connection& db, const Project& project, std::string name,
+                            WallTime now) {
+  TRY(check_key_name(name));
+  std::string key = generate_api_key();
+  ApiKey record{.id = ApiKeyId::generate(),
+                .project = project.name,
+                .name = std::move(name),
+                .hint = hint_of_key(key),
+                .created_at = now};
+  TRY(database::insert_api_key(db, project.id, record, key));
+  return IssuedKey{std::move(record), std::move(key)};
+}
+
+Result<BootstrapKeys> ensure_keys(Connection& db, BootstrapKeys keys, WallTime now) {
+  const std::string name(default_account_name);
+  TRY_LET(existing, database::find_project(db, name));
+  TRY_LET(project, existing ? Result<Project>(*existing) : add_project(db, name, name, now));
+
+  // Earlier keys of the project stay: they may be in use though the file that held them is lost.
+  TRY_LET(user, database::find_caller(db, keys.api_key));
+  if (!user || user->project != project.id) {
+    TRY_LET(issued, issue_key(db, project, "airlock env", now));
+    keys.api_key = issued.key;
+  }
+
+  TRY_LET(admin, database::find_caller(db, keys.admin_key));
+  if (!admin || !admin->is_admin()) {
+    keys.admin_key = generate_admin_key();
+    TRY(database::replace_admin_key(db, keys.admin_key, now));
+  }
+  return keys;
+}
+
+}  // namespace
+
+Accounts::Accounts(std::shared_ptr<database::Database> database, Clock now)
+    : database_(std::move(database)), now_(std::move(now)) {}
+
+Task<Result<BootstrapKeys>> Accounts::bootstrap(BootstrapKeys known) {
+  return database_->write([known = std::move(known), now = now_()](Connection& db) {
+    return ensure_keys(db, known, now);
+  });
+}
+
+Task<Result<Caller>> Accounts::authenticate(std::string key) {
+  return database_->read([key = std::move(key)](Connection& db) -> Result<Caller> {
+    TRY_LET(caller, database::find_caller(db, key));
+    if (!caller) return fail(Code::unauthenticated, "the API key is unknown, or has been revoked");
+    return std::move(*caller);
+  });
+}
+
+Task<Result<Project>> Accounts::create_project(std::string name,
+                                               std::optional<std::string> organization) {
+  return database_->write([name, organization, now = now_()](Connection& db) {
+    return add_project(db, name, organization.value_or(std::string(default_account_name)), now);
+  });
+}
+
+Task<Result<std::vector<Project>>> Accounts::list_projects() {
+  return database_->read(&database::list_projects);
+}
+
+Task<Result<void>> Accounts::delete_project(std::string project) {
+  return database_->write([project](Connection& db) -> Result<void> {
+    TRY_LET(found, require_project(db, project));
+    return database::delete_project(db, found);
+  });
+}
+
+Task<Result<IssuedKey>> Accounts::create_key(std::string project, std::string name) {
+  return database_->write([project, name, now = now_()](Connection& db) -> Result<IssuedKey> {
+    TRY_LET(found, require_project(db, project));
+    return issue_key(db, found, name, now);
+  });
+}
+
+Task<Result<std::vector<ApiKey>>> Accounts::list_keys(std::optional<std::string> project) {
+  return database_->read([project](Connection& db) -> Result<std::vector<ApiKey>> {
+    if (!project) return database::list_api_keys(db, std::nullopt);
+    TRY_LET(found, require_project(db, *project));
+    return database::list_api_keys(db, found.id);
+  });
+}
+
+Task<Result<void>> Accounts::revoke_key(ApiKeyId id) {
+  return database_->write([id](Connection& db) { return database::delete_api_key(db, id); });
+}
+
+}  // namespace airlock::control

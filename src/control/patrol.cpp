@@ -1,0 +1,128 @@
+#include "control/patrol.h"
+
+#include "base/log.h"
+#include "database/sandboxes.h"
+
+namespace airlock::control {
+namespace {
+
+using database::Connection;
+
+// Small, so that callers' queries get their turn in between.
+constexpr size_t prune_batch = 100;
+
+}  // namespace
+
+Patrol::Patrol(std::shared_ptr<database::Database> database, std::shared_ptr<Reconciler> reconciler,
+               node::Service& node, Options options)
+    : database_(std::move(database)),
+      reconciler_(std::move(reconciler)),
+      node_(node),
+      options_(std::move(options)) {}
+
+Task<Result<void>> Patrol::start() {
+  CO_TRY(co_await compare_with_node());
+  CO_TRY(co_await check_deadlines());
+
+  const Executor executor = co_await this_executor;
+  for (const auto& [round, interval] : {std::pair(&Patrol::check_deadlines, options_.tick),
+                                        std::pair(&Patrol::compare_with_node, options_.sweep),
+                                        std::pair(&Patrol::prune, options_.sweep)}) {
+    ++loops_;
+    spawn(executor, repeat(shared_from_this(), round, interval));
+  }
+  co_return ok();
+}
+
+Task<void> Patrol::stop() {
+  stopped_ = true;
+  changed_.notify_all();
+  while (loops_ > 0) co_await changed_.wait();
+}
+
+Task<void> Patrol::repeat(std::shared_ptr<Patrol> self, Round round, Duration interval) {
+  std::string last_failure;
+  while (!self->stopped_ && !co_await self->changed_.wait_until(deadline_in(interval))) {
+    std::string failure;
+    try {
+      if (auto done = co_await (self.get()->*round)(); !done) failure = done.error().message;
+    } catch (const std::exception& exception) {
+      failure = exception.what();
+    }
+    if (!failure.empty() && failure != last_failure) log::warn("look after sandboxes: {}", failure);
+    last_failure = std::move(failure);
+  }
+  --self->loops_;
+  self->changed_.notify_all();
+}
+
+Task<Result<void>> Patrol::check_deadlines() {
+  const WallTime now = options_.now();
+  if (!last_tick_ || now - *last_tick_ > options_.outage) {
+    // Callers have had no chance to extend these.
+    CO_TRY(co_await database_->write_unsynced([&](Connection& db) {
+      return database::postpone_deadlines(db, now + options_.grace, now);
+    }));
+  }
+  CO_TRY_LET(overdue, co_await database_->read(
+                          [&](Connection& db) { return database::list_overdue(db, now); }));
+  last_tick_ = now;
+  for (const Sandbox& sandbox : overdue) reconciler_->notice(sandbox.id, {.trusted_time = now});
+  co_return ok();
+}
+
+Task<Result<void>> Patrol::compare_with_node() {
+  // In this order, a sandbox that is recorded as running was started before the node was asked.
+  CO_TRY_LET(recorded, co_await database_->read(&database::list_unended));
+  CO_TRY_LET(listed, co_await node_.list());
+  std::map<SandboxId, node::HeldSandbox> held;
+  for (const auto& sandbox : listed) held.emplace(sandbox.id, sandbox);
+
+  std::vector<Task<Reconciler::Outcome>> attempts;
+  for (const Sandbox& sandbox : recorded) {
+    Findings findings;
+    if (const auto found = held.extract(sandbox.id)) {
+      findings = findings_of(found.mapped());
+    } else if (sandbox.state == SandboxState::running) {
+      findings = {.vm = VmReport::missing, .vm_epoch = sandbox.epoch};
+    }
+    findings.wanted_gone = sandbox.wanted == Wanted::gone;
+    const Step step = reconciler_->next_step(sandbox, findings);
+    if (step == Step::none || step == Step::start) continue;
+    attempts.push_back(reconciler_->reconcile(sandbox.id, std::move(findings)));
+  }
+  for (const auto& [id, stray] : held) {
+    if (auto handled = co_await handle_stray(stray); !handled) {
+      log::warn("sandbox {}: {}", id.str(), handled.error().message);
+    }
+  }
+  // The reconciler reports its own failures, and tries again.
+  for (auto& attempt : attempts) std::ignore = co_await std::move(attempt);
+  co_return ok();
+}
+
+// The node holds it, yet it was not among the live records: it is new, ended or unknown.
+Task<Result<void>> Patrol::handle_stray(node::HeldSandbox stray) {
+  CO_TRY_LET(record, co_await database_->read(
+                         [&](Connection& db) { return database::find_sandbox(db, stray.id); }));
+  if (record) {
+    reconciler_->notice(stray.id, findings_of(stray));
+    co_return ok();
+  }
+  log::warn("sandbox {} is on the node but not in the database; setting its disk aside",
+            stray.id.str());
+  co_return co_await node_.set_aside(stray.id);
+}
+
+Task<Result<void>> Patrol::prune() {
+  const WallTime before = options_.now() - options_.keep_ended;
+  while (!stopped_) {
+    CO_TRY_LET(erased, co_await database_->write_unsynced([&](Connection& db) {
+      return database::erase_ended_before(db, before, prune_batch);
+    }));
+    if (erased < prune_batch) break;
+  }
+  co_return ok();
+}
+
+}  // namespace airlock::control

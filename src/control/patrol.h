@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "control/reconciler.h"
+
+namespace airlock::control {
+
+// Finds the work that no caller asks for, and hands it to the reconciler: deadlines that have
+// passed, and whatever the database and the node disagree on.
+class Patrol : public std::enable_shared_from_this<Patrol> {
+ public:
+  Patrol(std::shared_ptr<database::Database> database, std::shared_ptr<Reconciler> reconciler,
+         node::Service& node, Options options);
+
+  // Does one round of each kind, then goes on in the background.
+  Task<Result<void>> start();
+  Task<void> stop();
+
+ private:
+  using Round = Task<Result<void>> (Patrol::*)();
+  static Task<void> repeat(std::shared_ptr<Patrol> self, Round round, Duration interval);
+
+  Task<Result<void>> check_deadlines();
+  Task<Result<void>> compare_with_node();
+  Task<Result<void>> handle_stray(node::HeldSandbox stray);
+  Task<Result<void>> prune();
+
+  std::shared_ptr<database::Database> database_;
+  std::shared_ptr<Reconciler> reconciler_;
+  node::Service& node_;
+  Options options_;
+
+  std::optional<WallTime> last_tick_;
+  size_t loops_ = 0;
+  bool stopped_ = false;
+  Condition changed_;
+};
+
+}  // namespace airlock::control

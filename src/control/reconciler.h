@@ -1,0 +1,83 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "base/condition.h"
+#include "control/options.h"
+#include "database/database.h"
+#include "model/plan.h"
+#include "node/service.h"
+
+namespace airlock::control {
+
+// What is known of a sandbox besides its record.
+struct Findings {
+  VmReport vm = VmReport::none;
+  Epoch vm_epoch = 0;
+  std::string death;
+
+  // A time that deadlines may be held against: the patrol has seen that it follows no jump.
+  std::optional<WallTime> trusted_time;
+
+  bool wanted_gone = false;  // Cuts short a start that is under way.
+};
+
+Findings findings_of(const node::HeldSandbox& held);
+
+// Takes the steps that plan() gives: one at a time for each sandbox, in tasks of its own, so that a
+// caller who goes away interrupts nothing. After a failure it tries again, ever more slowly.
+class Reconciler : public std::enable_shared_from_this<Reconciler> {
+ public:
+  // The record once no step is left, if there is one.
+  using Outcome = Result<std::optional<Sandbox>>;
+
+  Reconciler(Executor executor, std::shared_ptr<database::Database> database, node::Service& node,
+             Options options);
+
+  Step next_step(const Sandbox& sandbox, const Findings& findings) const;
+
+  // Has the sandbox looked at in the background.
+  void notice(const SandboxId& id, Findings findings);
+
+  // The same, but ends any pause after a failure. The task gives the outcome of that one attempt,
+  // which is made whether or not it is awaited.
+  Task<Outcome> reconcile(const SandboxId& id, Findings findings = {});
+
+  // A create calls these around its work: only a sandbox that is awaited gets started.
+  Result<void> begin_awaiting(const SandboxId& id);
+  void end_awaiting(const SandboxId& id);
+
+  // Takes no more work, and waits for the attempts that have been asked for.
+  Task<void> stop();
+
+ private:
+  struct Attempt;
+  struct Work;
+
+  Work& schedule(const SandboxId& id, Findings findings);
+  static Task<Outcome> outcome_of(std::shared_ptr<Attempt> attempt);
+  static Task<void> work_on(std::shared_ptr<Reconciler> self, SandboxId id);
+  Task<Outcome> converge(const SandboxId& id, Work& work);
+
+  Task<Outcome> start(const Sandbox& sandbox, Work& work);
+  Task<void> start_vm(node::StartSandbox request, Work& work);
+  Task<void> cut_start_short(const Sandbox& sandbox, Work& work);
+  Task<Outcome> give_up(const Sandbox& sandbox, Step step, const Findings& findings);
+  Task<Outcome> destroy(const Sandbox& sandbox, Work& work);
+
+  Executor executor_;
+  std::shared_ptr<database::Database> database_;
+  node::Service& node_;
+  Options options_;
+
+  std::map<SandboxId, std::shared_ptr<Work>> work_;
+  std::set<SandboxId> awaited_;
+  bool stopped_ = false;
+  Condition work_ended_;
+};
+
+}  // namespace airlock::control
