@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "model/layout.h"
+
+// The commands that talk to a server. Each gives the exit code.
+namespace airlock::cli {
+
+enum class Format { text, json };
+
+struct SandboxOptions {
+  std::string template_name = "base";
+  std::vector<std::string> variables;  // NAME=value, or NAME for ours.
+  std::optional<int64_t> timeout_seconds;
+};
+
+struct CommandOptions {
+  std::vector<std::string> argv;
+  std::vector<std::string> variables;
+  std::string user;
+  std::string folder;
+  bool no_terminal = false;
+};
+
+enum class Afterwards { remove, keep };
+
+Result<int> print_env(const Layout& layout);
+
+Result<int> create_sandbox(const Layout& layout, const SandboxOptions& options);
+Result<int> list_sandboxes(const Layout& layout, Format format);
+Result<int> print_logs(const Layout& layout, const std::string& id, Format format);
+Result<int> remove_sandboxes(const Layout& layout, const std::vector<std::string>& ids);
+
+Result<int> run(const Layout& layout, const SandboxOptions& sandbox, const CommandOptions& command,
+                Afterwards afterwards);
+Result<int> exec(const Layout& layout, const std::string& id, const CommandOptions& command);
+Result<int> shell(const Layout& layout, const std::string& id, CommandOptions command);
+
+Result<int> copy(const Layout& layout, const std::string& source, const std::string& destination,
+                 const std::string& user);
+
+Result<int> create_project(const Layout& layout, const std::string& name,
+                           const std::string& organization, Format format);
+Result<int> list_projects(const Layout& layout, Format format);
+Result<int> remove_projects(const Layout& layout, const std::vector<std::string>& names);
+
+Result<int> create_api_key(const Layout& layout, const std::string& project,
+                           const std::string& name, Format format);
+Result<int> list_api_keys(const Layout& layout, const std::string& project, Format format);
+Result<int> remove_api_keys(const Layout& layout, const std::vector<std::string>& ids);
+
+}  // namespace airlock::cli

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/fd.h"
+#include "cli/client/sandbox.h"
+
+namespace airlock::cli {
+
+struct GuestEntry {
+  enum class Type { file, folder, other };
+
+  std::string name;
+  std::string path;
+  Type type = Type::other;  // For a link, of what it points to.
+  bool is_link = false;
+  mode_t mode = 0;
+};
+
+struct Link {
+  std::string path;
+  std::string target;
+};
+
+// A sandbox's files. What it gives is the guest's word, and may be a lie.
+class GuestFiles {
+ public:
+  // An empty user is the sandbox's default one.
+  GuestFiles(RemoteSandbox sandbox, std::string user);
+
+  Task<Result<GuestEntry>> stat(std::string path);
+  Task<Result<std::vector<GuestEntry>>> list(std::string path);
+
+  // With its parents. It may be there already.
+  Task<Result<void>> make_folder(std::string path);
+
+  Task<Result<void>> download(std::string path, const Fd& file);
+
+  // Gives the absolute path.
+  Task<Result<std::string>> upload(const Fd& file, std::string path);
+
+  // The file routes cannot do these, so they run the guest's sh, chmod, ln and readlink.
+  Task<Result<void>> set_mode(mode_t mode, std::vector<std::string> paths);
+  Task<Result<void>> make_links(std::vector<Link> links);
+  Task<Result<std::vector<std::string>>> read_links(std::vector<std::string> paths);
+
+ private:
+  Task<Result<json::object>> call(std::string method, std::string path);
+  Task<Result<std::string>> run_script(std::string script, std::vector<std::string> words,
+                                       std::string user);
+
+  RemoteSandbox sandbox_;
+  std::string user_;
+};
+
+}  // namespace airlock::cli

@@ -1,0 +1,63 @@
+#include "cli/client/sandbox.h"
+
+#include <cstdlib>
+
+namespace airlock::cli {
+namespace {
+
+Result<RemoteSandbox> from_reply(const Remote& server, const json::value& reply) {
+  TRY_LET(id, SandboxId::parse(text_of(reply, "sandboxID")));
+  return RemoteSandbox{
+      id.str(), server,
+      server.with_credentials({{"E2b-Sandbox-Id", id.str()},
+                               {"E2b-Sandbox-Port", "49983"},
+                               {"X-Access-Token", text_of(reply, "envdAccessToken")}})};
+}
+
+}  // namespace
+
+Result<void> check_utf8(std::string_view what, std::string_view text) {
+  if (to_valid_utf8(text) == text) return ok();
+  return fail(Code::invalid_argument, "{} \"{}\" is not valid UTF-8", what, printable(text, 200));
+}
+
+Result<json::object> parse_variables(const std::vector<std::string>& words) {
+  json::object variables;
+  for (const auto& word : words) {
+    const size_t equals = word.find('=');
+    const std::string name = word.substr(0, equals);
+    if (name.empty()) return fail(Code::invalid_argument, "-e needs NAME=value, or NAME");
+    TRY(check_utf8("the variable", name));
+    const char* value = name == word ? std::getenv(name.c_str()) : word.c_str() + equals + 1;
+    if (value == nullptr) continue;
+    if (to_valid_utf8(value) != value) {
+      return fail(Code::invalid_argument, "the value of {} is not valid UTF-8", printable(name));
+    }
+    variables[name] = value;
+  }
+  return variables;
+}
+
+Task<Result<RemoteSandbox>> RemoteSandbox::create(Remote server, SandboxOptions options) {
+  CO_TRY_LET(variables, parse_variables(options.variables));
+  json::object body{{"templateID", options.template_name}, {"envVars", std::move(variables)}};
+  if (options.timeout_seconds) body["timeout"] = *options.timeout_seconds;
+  CO_TRY_LET(reply, co_await server.call("POST", "/airlock/v1/sandboxes", std::move(body)));
+  co_return from_reply(server, reply);
+}
+
+Task<Result<RemoteSandbox>> RemoteSandbox::find(Remote server, std::string id) {
+  CO_TRY(SandboxId::parse(id));
+  CO_TRY_LET(reply, co_await server.call("GET", "/sandboxes/" + id));
+  co_return from_reply(server, reply);
+}
+
+std::string RemoteSandbox::e2b_route(std::string_view rest) const {
+  return fmt::format("/sandboxes/{}{}", id, rest);
+}
+
+std::string RemoteSandbox::own_route(std::string_view rest) const {
+  return "/airlock/v1" + e2b_route(rest);
+}
+
+}  // namespace airlock::cli

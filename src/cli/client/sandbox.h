@@ -1,0 +1,27 @@
+#pragma once
+
+#include "cli/client/commands.h"
+#include "cli/client/remote.h"
+
+namespace airlock::cli {
+
+// JSON carries only UTF-8, and nothing is changed silently to fit it.
+Result<void> check_utf8(std::string_view what, std::string_view text);
+
+// From the values of -e. A NAME alone takes our own value, and is left out if we have none.
+Result<json::object> parse_variables(const std::vector<std::string>& words);
+
+// A running sandbox, as a client reaches it.
+struct RemoteSandbox {
+  static Task<Result<RemoteSandbox>> create(Remote server, SandboxOptions options);
+  static Task<Result<RemoteSandbox>> find(Remote server, std::string id);
+
+  std::string e2b_route(std::string_view rest = "") const;
+  std::string own_route(std::string_view rest) const;
+
+  std::string id;
+  Remote server;
+  Remote guest;  // For the routes of processes and files.
+};
+
+}  // namespace airlock::cli

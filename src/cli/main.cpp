@@ -1,0 +1,319 @@
+// The command line. CLI11 is slow to compile, so no other file includes it.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <csignal>
+#include <filesystem>
+
+#include "base/text.h"
+#include "cli/client/commands.h"
+#include "cli/client/output.h"
+#include "cli/doctor.h"
+#include "cli/serve.h"
+
+namespace airlock::cli {
+namespace {
+
+using CLI::App;
+using Words = std::vector<std::string>;
+
+// A command that passes on another's exit code fails with one that few programs use.
+constexpr int failed = 1;
+constexpr int misused = 2;
+constexpr int failed_around_a_command = 125;
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "airlock " AIRLOCK_VERSION);
+    app_.require_subcommand(0, 1);
+    add_data_dir(app_);
+    add_server_commands();
+    add_running_commands();
+    add_sandbox_commands();
+    add_project_commands();
+    add_api_key_commands();
+    for (const char* name : {"apply", "audit", "checkpoint", "checkpoints", "diff", "fork", "kms",
+                             "mcp", "node", "pause", "port-forward", "resume", "rollback", "secret",
+                             "template", "uninstall", "verify"}) {
+      App& hidden = add(app_, name, "", [name] { return not_built(name); });
+      hidden.prefix_command()->group("")->set_help_flag();
+    }
+    // Last, or every command would inherit it.
+    app_.footer("With E2B_API_URL and E2B_API_KEY set, the sandbox commands use that server.");
+  }
+
+  int run(Words words) {
+    if (const auto stop = parse(std::move(words))) return *stop;
+    const App& chosen = chosen_command();
+    const auto action = actions_.find(&chosen);
+    if (action == actions_.end()) {
+      std::cerr << app_.help();
+      return misused;
+    }
+    const auto exit_code = find_layout().and_then(action->second);
+    if (exit_code) return *exit_code;
+    tell(exit_code.error().message);
+    return takes_a_command_.contains(&chosen) ? failed_around_a_command : failed;
+  }
+
+ private:
+  using Action = std::function<Result<int>()>;
+
+  static Result<int> not_built(std::string_view name) {
+    return fail(Code::unsupported, "`{}` is not built yet", name);
+  }
+  static Result<int> done(const Result<void>& outcome) {
+    return outcome.map([] { return 0; });
+  }
+  Format format() const { return json_ ? Format::json : Format::text; }
+
+  const App& chosen_command() const {
+    const App* chosen = &app_;
+    while (!chosen->get_subcommands().empty()) chosen = chosen->get_subcommands().front();
+    return *chosen;
+  }
+
+  bool ends_in_a_command(const Words& words) const {
+    size_t at = 0;
+    while (at < words.size() && words[at].starts_with('-')) at += words[at] == "--data-dir" ? 2 : 1;
+    return at < words.size() && std::ranges::any_of(
+                                    actions_,
+                                    [&](const auto& action) {
+                                      return action.first->get_prefix_command() &&
+                                             action.first->get_name() == words[at];
+                                    });
+  }
+
+  // Gives an exit code if there is nothing more to do.
+  std::optional<int> parse(Words words) {
+    // A command to run is kept from CLI11, which would take "[ -f a ]" for a list and split it.
+    const auto dashes = ends_in_a_command(words) ? std::ranges::find(words, "--") : words.end();
+    const Words tail(dashes, words.end());
+    try {
+      app_.parse(Words(std::make_reverse_iterator(dashes), words.rend()));
+      take_rest(chosen_command(), tail);
+      return std::nullopt;
+    } catch (const CLI::Success& help_or_version) {
+      return app_.exit(help_or_version);
+    } catch (const CLI::ParseError& error) {
+      std::string name;
+      for (const App* at = &chosen_command(); at != nullptr; at = at->get_parent()) {
+        name.insert(0, at->get_name() + " ");
+      }
+      tell(fmt::format("{}; see `{}--help`", printable(error.what()), name));
+      return takes_a_command_.contains(&chosen_command()) ? failed_around_a_command : misused;
+    }
+  }
+
+  // The command to run begins after "--", or at the first word that is not ours.
+  void take_rest(const App& chosen, const Words& tail) {
+    if (!takes_a_command_.contains(&chosen)) return;
+    Words& argv = command_.argv = chosen.remaining();
+    if (!argv.empty() && argv[0].starts_with('-')) throw CLI::ExtrasError({argv[0]});
+    if (!tail.empty()) argv.insert(argv.end(), tail.begin() + (argv.empty() ? 1 : 0), tail.end());
+  }
+
+  Result<void> find_layout() {
+    if (!unbuilt_flag_.empty()) return Failure(not_built(unbuilt_flag_).error());
+    if (layout_.root.empty()) return fail(Code::invalid_argument, "--data-dir must not be empty");
+    std::error_code error;
+    layout_.root = std::filesystem::absolute(layout_.root, error);
+    if (error) return wrap(error_from_errno(error.value()), "find the data directory");
+    while (layout_.root.size() > 1 && layout_.root.ends_with('/')) layout_.root.pop_back();
+    return ok();
+  }
+
+  void add_data_dir(App& command) {
+    command
+        .add_option("--data-dir", layout_.root, "Default: $AIRLOCK_DATA_DIR, or /var/lib/airlock")
+        ->type_name("DIR");
+  }
+
+  App& add(App& parent, const std::string& name, const std::string& about, Action action) {
+    App& command = *parent.add_subcommand(name, about);
+    add_data_dir(command);
+    if (action) actions_[&command] = std::move(action);
+    return command;
+  }
+
+  static CLI::Option& add_text(App& command, const std::string& names, std::string& text,
+                               const std::string& type, const std::string& about) {
+    return *command.add_option(names, text, about)->type_name(type);
+  }
+  void add_json(App& command) { command.add_flag("--json", json_, "Print JSON"); }
+  void add_id(App& command) { add_text(command, "ID", id_, "", "The sandbox").required(); }
+  void add_names(App& command, const std::string& title) {
+    command.add_option(title, names_)->type_name("")->required();
+  }
+
+  void add_variables(App& command) {
+    command.add_option("-e,--env", command_.variables, "Set a variable; NAME alone passes ours on")
+        ->type_name("NAME[=VALUE]")
+        ->allow_extra_args(false);
+  }
+
+  void add_sandbox_options(App& command) {
+    add_text(command, "-t,--template", sandbox_.template_name, "NAME", "Default: base");
+    for (const char* flag : {"--allow", "--secret", "--workspace"}) {
+      const auto note = [this, flag](const std::string&) { unbuilt_flag_ = flag; };
+      command.add_option_function<std::string>(flag, note)->take_last()->group("");
+    }
+    command.add_flag_callback("--internet", [this] { unbuilt_flag_ = "--internet"; })->group("");
+  }
+
+  void add_command_options(App& command) {
+    add_variables(command);
+    add_text(command, "-u,--user", command_.user, "USER", "Default: the template's");
+    add_text(command, "-w,--workdir", command_.folder, "DIR", "Where the command starts");
+    command.add_flag("-T,--no-terminal", command_.no_terminal, "Use pipes, even on a terminal");
+    takes_a_command_.insert(command.prefix_command());
+  }
+
+  void add_server_commands() {
+    App& server = add(app_, "serve", "Run the server in the foreground (as root)",
+                      [this] { return done(serve(layout_, serve_)); });
+    server.add_option("--listen", serve_.listen, "Default: 127.0.0.1:7070")->type_name("HOST:PORT");
+    server.add_option("--config", serve_.config, "Default: airlock.toml in the data directory")
+        ->type_name("FILE");
+    server.add_option("--vmm", serve_.vmm, "Default: auto")->type_name("auto|firecracker|qemu");
+    add_text(server, "--role", serve_.role, "ROLE", "Only `all` is built");
+
+    add(app_, "stop", "End every sandbox and the server (as root)",
+        [this] { return done(stop(layout_)); });
+    add(app_, "prepare", "Download the runtime and build the base template (as root)", [this] {
+      return done(prepare(refresh_));
+    }).add_flag("--refresh", refresh_, "Do it again, for the newest packages");
+    add_json(add(app_, "doctor", "Say what this host can do, and how to mend what it cannot",
+                 [this] { return doctor(layout_, json_); }));
+    add(app_, "env", "Print the variables that point E2B's SDKs at this server",
+        [this] { return print_env(layout_); });
+  }
+
+  void add_running_commands() {
+    App& once = add(app_, "run", "Run a command in a new sandbox: run [OPTIONS] -- CMD...", [this] {
+      sandbox_.variables = command_.variables;
+      return cli::run(layout_, sandbox_, command_, keep_ ? Afterwards::keep : Afterwards::remove);
+    });
+    add_sandbox_options(once);
+    add_command_options(once);
+    once.add_flag("--keep", keep_, "Keep the sandbox, and print its id on stderr");
+
+    App& again = add(app_, "exec", "Run a command in a sandbox: exec [OPTIONS] ID -- CMD...",
+                     [this] { return exec(layout_, id_, command_); });
+    add_id(again);
+    add_command_options(again);
+
+    App& login = add(app_, "shell", "Open a shell in a sandbox", [this]() -> Result<int> {
+      if (command_.argv.empty()) return shell(layout_, id_, command_);
+      return fail(Code::invalid_argument, "`shell` takes no command; use `airlock exec`");
+    });
+    add_id(login);
+    add_command_options(login);
+  }
+
+  void add_sandbox_commands() {
+    App& create = add(app_, "create", "Make a sandbox and print its id", [this] {
+      sandbox_.variables = command_.variables;
+      return create_sandbox(layout_, sandbox_);
+    });
+    add_sandbox_options(create);
+    add_variables(create);
+    create
+        .add_option("--timeout", sandbox_.timeout_seconds, "End it after this long; default: never")
+        ->type_name("SECONDS");
+    create.add_flag("--keep")->group("");
+
+    add_json(
+        add(app_, "ls", "List sandboxes", [this] { return list_sandboxes(layout_, format()); }));
+
+    App& cp = add(app_, "cp", "Copy a file or a folder into or out of a sandbox",
+                  [this] { return copy(layout_, source_, destination_, command_.user); });
+    add_text(cp, "SOURCE", source_, "", "PATH, or ID:PATH").required();
+    add_text(cp, "DESTINATION", destination_, "", "ID:PATH, or PATH").required();
+    add_text(cp, "-u,--user", command_.user, "USER", "Who owns what is copied in");
+
+    App& logs = add(app_, "logs", "Print what has happened in a sandbox",
+                    [this] { return print_logs(layout_, id_, format()); });
+    add_id(logs);
+    add_json(logs);
+
+    add_names(add(app_, "rm", "End sandboxes and delete their disks",
+                  [this] { return remove_sandboxes(layout_, names_); }),
+              "ID");
+  }
+
+  void add_project_commands() {
+    App& group = add(app_, "project", "Manage projects", {});
+    App& create = add(group, "create", "Make a project and print its id",
+                      [this] { return create_project(layout_, name_, organization_, format()); });
+    add_text(create, "NAME", name_, "", "").required();
+    add_text(create, "--organization", organization_, "NAME", "Default: default");
+    add_json(create);
+    add_json(
+        add(group, "ls", "List projects", [this] { return list_projects(layout_, format()); }));
+    add_names(add(group, "rm", "Remove projects, by name or id",
+                  [this] { return remove_projects(layout_, names_); }),
+              "NAME");
+  }
+
+  void add_api_key_commands() {
+    App& group = add(app_, "api-key", "Manage API keys", {});
+    App& create = add(group, "create", "Make a key and print it, this once", [this] {
+      return create_api_key(layout_, project_.value_or("default"), name_, format());
+    });
+    create.add_option("--project", project_, "Default: default")->type_name("PROJECT");
+    add_text(create, "--name", name_, "NAME", "What the key is for");
+    add_json(create);
+    App& list = add(group, "ls", "List keys",
+                    [this] { return list_api_keys(layout_, project_.value_or(""), format()); });
+    list.add_option("--project", project_, "Only this project's")->type_name("PROJECT");
+    add_json(list);
+    add_names(
+        add(group, "rm", "Revoke keys, by id", [this] { return remove_api_keys(layout_, names_); }),
+        "ID");
+  }
+
+  static std::string default_data_dir() {
+    const char* chosen = std::getenv("AIRLOCK_DATA_DIR");
+    return chosen != nullptr && *chosen != '\0' ? chosen : "/var/lib/airlock";
+  }
+
+  App app_{"Self-hosted microVM sandboxes for AI agents", "airlock"};
+  std::map<const App*, Action> actions_;
+  std::set<const App*> takes_a_command_;
+
+  // What the parser fills in. Each command reads its own.
+  Layout layout_{default_data_dir()};
+  ServeOptions serve_;
+  SandboxOptions sandbox_;
+  CommandOptions command_;
+  std::string id_, name_, organization_, source_, destination_, unbuilt_flag_;
+  std::optional<std::string> project_;
+  Words names_;
+  bool json_ = false, keep_ = false, refresh_ = false;
+};
+
+// Otherwise the next file or socket to be opened would be taken for stdin, stdout or stderr.
+void fill_closed_descriptors() {
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd) _exit(failed_around_a_command);
+  }
+}
+
+}  // namespace
+}  // namespace airlock::cli
+
+int main(int argc, char** argv) {
+  airlock::cli::fill_closed_descriptors();
+  std::signal(SIGPIPE, SIG_IGN);
+  try {
+    return airlock::cli::CommandLine().run({argv + 1, argv + argc});
+  } catch (const std::exception& exception) {
+    airlock::cli::tell(airlock::printable(exception.what()));
+    return airlock::cli::failed_around_a_command;
+  }
+}
