@@ -25,6 +25,7 @@ struct Frame {
 };
 
 inline constexpr size_t max_message_bytes = 2 * MiB;
+inline constexpr size_t max_message_fields = 64 * 1024;  // Of a reply, nested ones included.
 inline constexpr size_t max_streams = 512;
 
 // One call between host and guest: frames both ways, with flow control. One task may send while
@@ -37,6 +38,7 @@ class Stream {
   virtual ~Stream() = default;
 
   // Waits while the peer is not reading. Raw bytes may arrive split differently, a message never.
+  // Cancelling it sends a message whole or not at all.
   virtual Task<Result<void>> send(FrameKind kind, std::string_view payload) = 0;
 
   // Says that nothing more will be sent. What was sent still arrives, even if this is destroyed
@@ -45,6 +47,10 @@ class Stream {
 
   // Gives nothing once the peer has finished. Cancelling it loses no frame.
   virtual Task<Result<std::optional<Frame>>> receive() = 0;
+
+  // Ends once nothing more can be sent, as when the peer drops its stream, finished or not. It
+  // takes no frame, so a task that only sends can race() against it.
+  virtual Task<void> abandoned() = 0;
 };
 
 }  // namespace airlock::channel
