@@ -1,0 +1,261 @@
+#include "cli/settings_file.h"
+
+#define TOML_EXCEPTIONS 0
+#define TOML_ENABLE_FORMATTERS 0
+// Some malformed files trip the parser's assertions on the way to its proper error.
+#define TOML_ASSERT(condition) static_cast<void>(0)
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/typed_text.h"
+
+namespace airlock::cli {
+namespace {
+
+constexpr size_t max_file_bytes = 64 * KiB;
+constexpr uint64_t max_size = GiB * MiB;
+
+// The readers below give an error that goes on from the key's name.
+using Value = const toml::node&;
+
+Result<void> read_flag(Value value, bool& flag) {
+  if (!value.is_boolean()) return fail(Code::invalid_argument, "must be true or false, unquoted");
+  flag = value.value_or(false);
+  return ok();
+}
+
+Result<void> read_ratio(Value value, double& ratio, double least, double most) {
+  const auto number = value.is_number() ? value.value<double>() : std::nullopt;
+  if (!number || !(*number >= least && *number <= most)) {
+    return fail(Code::invalid_argument, "must be a number from {} to {}, unquoted", least, most);
+  }
+  ratio = *number;
+  return ok();
+}
+
+template <class Integer>
+Result<void> read_count(Value value, Integer& count, int64_t most) {
+  const auto number = value.value_exact<int64_t>();
+  if (!number || *number < 0 || *number > most) {
+    return fail(Code::invalid_argument, "must be a whole number from 0 to {}, unquoted", most);
+  }
+  count = static_cast<Integer>(*number);
+  return ok();
+}
+
+std::optional<uint64_t> size_of(Value value, std::string_view optional_suffix = "") {
+  if (const auto bytes = value.value_exact<int64_t>()) return static_cast<uint64_t>(*bytes);
+  auto text = value.value_or(std::string_view());
+  if (text.ends_with(optional_suffix)) text.remove_suffix(optional_suffix.size());
+  return parse_size(text);
+}
+
+Result<void> read_size(Value value, std::optional<uint64_t>& size, uint64_t least) {
+  size = size_of(value);
+  if (!size || *size < least || *size > max_size) {
+    return fail(Code::invalid_argument, "must be a size from {} to {}, such as \"8GiB\"",
+                human_size(least), human_size(max_size));
+  }
+  return ok();
+}
+
+Result<void> read_bandwidth(Value value, Settings& settings) {
+  const auto rate = size_of(value, "/s");
+  if (!rate || (*rate != 0 && *rate < MiB) || *rate > 1024 * GiB) {
+    return fail(Code::invalid_argument,
+                "must be a size from 1 MiB to 1 TiB, such as \"500MiB\", or 0 for no limit");
+  }
+  settings.disk_rate.bytes_per_second = *rate;
+  return ok();
+}
+
+Result<void> read_listen(Value value, Settings& settings) {
+  settings.listen = value.value_or(std::string());
+  const std::string_view text = settings.listen;
+  const size_t colon = text.rfind(':');
+  if (colon == 0 || colon == std::string_view::npos || text.find('/') != std::string_view::npos ||
+      !parse_integer<uint16_t>(text.substr(colon + 1))) {
+    return fail(Code::invalid_argument,
+                "must be an address and a port, such as \"127.0.0.1:7070\"");
+  }
+  return ok();
+}
+
+bool is_label(std::string_view label) {
+  return !label.empty() && label.size() <= 63 && label.front() != '-' && label.back() != '-' &&
+         label.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string_view::npos;
+}
+
+Result<void> read_domain(Value value, Settings& settings) {
+  settings.domain = to_lower(value.value_or(std::string_view()));
+  const auto parts = split(settings.domain, ':');
+  const bool good_port =
+      parts.size() == 1 || (parts.size() == 2 && parse_integer<uint16_t>(parts[1]).value_or(0) > 0);
+  if (!good_port || parts[0].size() > 253 || !std::ranges::all_of(split(parts[0], '.'), is_label)) {
+    return fail(Code::invalid_argument,
+                "must be a host name with an optional port, such as \"sandboxes.example.com\"");
+  }
+  return ok();
+}
+
+Result<void> read_vmm(Value value, Settings& settings) {
+  const auto name = value.value_or(std::string_view());
+  if (name == "auto") {
+    settings.vmm = VmmPreference::automatic;
+  } else if (name == "firecracker") {
+    settings.vmm = VmmPreference::firecracker;
+  } else if (name == "qemu") {
+    settings.vmm = VmmPreference::qemu;
+  } else {
+    return fail(Code::invalid_argument, R"(must be "auto", "firecracker" or "qemu")");
+  }
+  return ok();
+}
+
+Result<void> read_path(Value value, std::string& path) {
+  path = value.value_or(std::string());
+  if (!path.starts_with('/') || path.find('\0') != std::string::npos) {
+    return fail(Code::invalid_argument, "must be an absolute path, in quotes");
+  }
+  return ok();
+}
+
+struct Key {
+  std::string_view name;
+  Result<void> (*read)(Value, Settings&);
+};
+
+constexpr auto keys = std::to_array<Key>({
+    {"listen", read_listen},
+    {"domain", read_domain},
+    {"vmm", read_vmm},
+    {"require_kvm", [](Value v, Settings& s) { return read_flag(v, s.require_kvm); }},
+    {"memory_overcommit",
+     [](Value v, Settings& s) { return read_ratio(v, s.memory_overcommit, 0.1, 100); }},
+    {"timeout_scale", [](Value v, Settings& s) { return read_ratio(v, s.timeout_scale, 1, 1000); }},
+    {"pool.base", [](Value v, Settings& s) { return read_count(v, s.pool["base"], 1024); }},
+    {"node.memory", [](Value v, Settings& s) { return read_size(v, s.node_memory, 256 * MiB); }},
+    {"storage.max_size",
+     [](Value v, Settings& s) { return read_size(v, s.storage_max_size, GiB); }},
+    {"storage.sandbox_bandwidth", read_bandwidth},
+    {"storage.sandbox_iops",
+     [](Value v, Settings& s) {
+       return read_count(v, s.disk_rate.operations_per_second, 100'000'000);
+     }},
+    {"firecracker.folder", [](Value v, Settings& s) { return read_path(v, s.firecracker_folder); }},
+});
+
+constexpr auto unbuilt_keys = std::to_array<std::string_view>(
+    {"database", "object_store", "lifecycle", "registry", "egress", "tls"});
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
+
+std::string_view section_of(std::string_view name) {
+  return name.substr(0, name.size() - last_part(name).size()).substr(0, name.find('.'));
+}
+
+// Last parts are compared too, since a key is often right but under the wrong section.
+std::string suggestion_for(std::string_view unknown, Value value) {
+  const auto distance = [&](const Key& key) {
+    if (value.is_table()) {
+      const auto section = section_of(key.name);
+      return std::pair(section.empty() ? SIZE_MAX : edit_distance(unknown, section), size_t{0});
+    }
+    return std::pair(edit_distance(last_part(unknown), last_part(key.name)),
+                     edit_distance(unknown, key.name));
+  };
+  const std::string_view nearest = std::ranges::min_element(keys, {}, distance)->name;
+  const std::string_view section = section_of(nearest);
+  if (value.is_table()) return fmt::format("[{}]", section);
+  if (!section.empty()) return fmt::format("\"{}\" under [{}]", last_part(nearest), section);
+  return fmt::format("\"{}\"{}", nearest,
+                     section_of(unknown).empty() ? "" : " above any [section]");
+}
+
+Result<void> read_table(const toml::table& table, const std::string& prefix, Settings& settings) {
+  for (const auto& [key, value] : table) {
+    const std::string name = prefix + std::string(key.str());
+    const auto line = key.source().begin.line;
+    const bool is_section = std::ranges::any_of(
+        keys, [&](const Key& known) { return known.name.starts_with(name + "."); });
+
+    if (const auto* known = std::ranges::find(keys, name, &Key::name); known != keys.end()) {
+      if (auto read = known->read(value, settings); !read) {
+        return fail(Code::invalid_argument, "line {}: {} {}", line, name, read.error().message);
+      }
+    } else if (is_section && value.is_table()) {
+      TRY(read_table(*value.as_table(), name + ".", settings));
+    } else if (is_section) {
+      return fail(Code::invalid_argument, "line {0}: {1} is a section: write [{1}] above its keys",
+                  line, name);
+    } else if (std::ranges::count(unbuilt_keys, name) > 0) {
+      return fail(Code::unsupported, "line {}: {} is not supported by this version of Airlock",
+                  line, name);
+    } else {
+      return fail(Code::invalid_argument, "line {}: \"{}\" is unknown; did you mean {}?", line,
+                  printable(name, 64), suggestion_for(to_lower(name.substr(0, 64)), value));
+    }
+  }
+  return ok();
+}
+
+// Word processors and web pages put in characters that look right and are not.
+Failure syntax_failure(std::string_view text, const toml::parse_error& error) {
+  const size_t number = error.source().begin.line;
+  const auto lines = split(text, '\n');
+  const std::string_view line = number - 1 < lines.size() ? lines[number - 1] : "";
+  const auto has = [&](std::string_view part) { return line.find(part) != std::string_view::npos; };
+
+  std::string why = printable(error.description());
+  if (has("\u201c") || has("\u201d") || has("\u2018") || has("\u2019")) {
+    why = "it has curly quotes; use straight ones (\")";
+  } else if (has("\u00a0")) {
+    why = "it has a no-break space; use a plain one";
+  } else if (has("=") && !has("\"") && !has("'") && why.find("redefine") == std::string::npos) {
+    why += " (text and sizes go in quotes)";
+  }
+  return fail(Code::invalid_argument, "line {}: {}", number, why);
+}
+
+}  // namespace
+
+Result<Settings> parse_settings(std::string_view text) {
+  if (text.size() > max_file_bytes) {
+    return fail(Code::too_large, "it is longer than {}", human_size(max_file_bytes));
+  }
+  TRY_LET(utf8, decode_text_file(text));
+  const toml::parse_result parsed = toml::parse(utf8);
+  if (!parsed) return syntax_failure(utf8, parsed.error());
+  Settings settings;
+  TRY(read_table(parsed.table(), "", settings));
+  return settings;
+}
+
+Result<Settings> load_settings(const std::string& path) {
+  TRY_LET(text, read_file(path, max_file_bytes));
+  auto settings = parse_settings(text);
+  if (!settings) return wrap(settings.error(), "{}", path);
+  return settings;
+}
+
+}  // namespace airlock::cli

@@ -1,0 +1,156 @@
+#include "base/units.h"
+#include "cli/settings_file.h"
+#include "cli/typed_text.h"
+#include "support/testing.h"
+
+namespace airlock::cli {
+namespace {
+
+auto refused(const char* text) { return FailsWith(Code::invalid_argument, text); }
+
+std::string as_utf16(std::u16string_view text, bool little_endian) {
+  std::string bytes;
+  for (const char16_t unit : text) {
+    bytes += static_cast<char>(little_endian ? unit : unit >> 8);
+    bytes += static_cast<char>(little_endian ? unit >> 8 : unit);
+  }
+  return bytes;
+}
+
+TEST(Settings, AnEmptyFileGivesTheDefaults) {
+  const Settings settings = must(parse_settings(""));
+  EXPECT_EQ(settings.listen, "127.0.0.1:7070");
+  EXPECT_EQ(settings.pool.at("base"), 2);
+  EXPECT_FALSE(settings.node_memory);
+}
+
+TEST(Settings, ReadsEveryKey) {
+  const Settings settings = must(parse_settings(R"(
+    listen = "[::1]:8080"
+    domain = "Sandboxes.Example.com:8443"
+    vmm = "qemu"
+    require_kvm = true
+    memory_overcommit = 3
+    timeout_scale = 2.5
+    [pool]
+    base = 0
+    [node]
+    memory = "8 GB"
+    [storage]
+    max_size = "1.5T"
+    sandbox_bandwidth = "100MiB/s"
+    sandbox_iops = 0
+    [firecracker]
+    folder = "/opt/firecracker")"));
+  EXPECT_EQ(settings.listen, "[::1]:8080");
+  EXPECT_EQ(settings.domain, "sandboxes.example.com:8443");
+  EXPECT_EQ(settings.vmm, VmmPreference::qemu);
+  EXPECT_TRUE(settings.require_kvm);
+  EXPECT_EQ(settings.memory_overcommit, 3.0);
+  EXPECT_EQ(settings.timeout_scale, 2.5);
+  EXPECT_EQ(settings.pool.at("base"), 0);
+  EXPECT_EQ(settings.node_memory, 8 * GiB);
+  EXPECT_EQ(settings.storage_max_size, 1536 * GiB);
+  EXPECT_EQ(settings.disk_rate.bytes_per_second, 100 * MiB);
+  EXPECT_EQ(settings.disk_rate.operations_per_second, 0);
+  EXPECT_EQ(settings.firecracker_folder, "/opt/firecracker");
+}
+
+TEST(Settings, AnUnknownKeyNamesItsLineAndTheNearestKey) {
+  EXPECT_THAT(parse_settings("\n\nrequire-kvm = true"),
+              refused(R"(line 3: "require-kvm" is unknown; did you mean "require_kvm"?)"));
+  EXPECT_THAT(parse_settings("[node]\nmemroy = 1"), refused(R"("memory" under [node])"));
+  EXPECT_THAT(parse_settings("max_size = 1"), refused(R"("max_size" under [storage])"));
+  EXPECT_THAT(parse_settings("[pool]\nvmm = 'qemu'"), refused(R"("vmm" above any [section])"));
+  EXPECT_THAT(parse_settings("[storge]"), refused("did you mean [storage]?"));
+  EXPECT_THAT(parse_settings("pool = 2"), refused("write [pool]"));
+  EXPECT_THAT(parse_settings(R"("\u001b[2J" = 1)"), refused(R"("\x1b[2J" is unknown)"));
+}
+
+TEST(Settings, RefusesByNameWhatIsNotBuilt) {
+  for (const std::string key : {"database", "object_store"}) {
+    EXPECT_THAT(parse_settings(key + " = 'x'"), FailsWith(Code::unsupported, "line 1: " + key));
+  }
+  for (const std::string key : {"lifecycle", "registry", "egress", "tls"}) {
+    EXPECT_THAT(parse_settings("[" + key + ".inner]"), FailsWith(Code::unsupported, key));
+  }
+}
+
+TEST(Settings, RefusesAValueOfTheWrongTypeOrOutOfRange) {
+  for (const std::string line : {"listen = 7070",
+                                 "listen = 'localhost'",
+                                 "listen = 'a:70000'",
+                                 "listen = 'http://a:1'",
+                                 "domain = 'https://a.example'",
+                                 "domain = 'a..b'",
+                                 "domain = 1",
+                                 "vmm = 'xen'",
+                                 "require_kvm = 'yes'",
+                                 "require_kvm = 1",
+                                 "memory_overcommit = 0",
+                                 "timeout_scale = nan",
+                                 "timeout_scale = inf",
+                                 "timeout_scale = '2'",
+                                 "pool.base = -1",
+                                 "pool.base = 1.5",
+                                 "pool.base = 4294967298",
+                                 "node.memory = 8192",
+                                 "node.memory = -1",
+                                 "node.memory = 'much'",
+                                 "storage.max_size = '1m'",
+                                 "storage.sandbox_bandwidth = 500",
+                                 "storage.sandbox_iops = true",
+                                 "firecracker.folder = 'bin'"}) {
+    const std::string key = line.substr(0, line.find(' '));
+    EXPECT_THAT(parse_settings(line), FailsWith(Code::invalid_argument, "line 1: " + key + " must"))
+        << line;
+  }
+}
+
+TEST(Settings, ReadsFilesAsWindowsSavesThem) {
+  const std::u16string text = u"# \u00e9\r\n[firecracker]\r\nfolder = '/\u4e2d\U0001F525'\r\n";
+  for (const std::string& bytes :
+       {as_utf16(u"\ufeff" + text, true), as_utf16(u"\ufeff" + text, false), as_utf16(text, true),
+        as_utf16(text, false),
+        std::string("\ufeff[firecracker]\r\nfolder = '/\u4e2d\U0001F525'\r\n")}) {
+    EXPECT_EQ(must(parse_settings(bytes)).firecracker_folder, "/\u4e2d\U0001F525");
+  }
+}
+
+TEST(Settings, ExplainsTheUsualSlips) {
+  EXPECT_THAT(parse_settings("\nvmm = \u201cqemu\u201d"), refused("line 2: it has curly quotes"));
+  EXPECT_THAT(parse_settings("vmm\u00a0= 'qemu'"), refused("no-break space"));
+  EXPECT_THAT(parse_settings("[node]\nmemory = 8GiB"), refused("go in quotes"));
+  EXPECT_THAT(parse_settings("\n# caf\xe9"), refused("line 2 is not UTF-8"));
+  EXPECT_THAT(parse_settings("vmm = 'qemu'\nvmm = 'auto'"), refused("line 2"));
+  EXPECT_TRUE(parse_settings("# \u201cquoted\u201d"));
+}
+
+TEST(Settings, RefusesBrokenTomlWithoutCrashing) {
+  for (const char* text : {"[", "[\n", "[[", "[=]", "[[.]]", "a = [,]", "a = [}", "a = {", "a.",
+                           "=", "a = 1979-05-27T", "a = 1979-05-27 x", "a = \"\\", "\xff\xfe["}) {
+    EXPECT_THAT(parse_settings(text), refused("line ")) << text;
+  }
+  EXPECT_THAT(parse_settings("a = " + std::string(10'000, '[')), refused("line 1"));
+  EXPECT_THAT(parse_settings(std::string(MiB, '#')), FailsWith(Code::too_large, "64 KiB"));
+}
+
+TEST(Settings, AnErrorNamesTheFile) {
+  const TemporaryFolder folder;
+  const std::string path = folder / "airlock.toml";
+  EXPECT_THAT(load_settings(path), FailsWith(Code::not_found, path));
+  must(replace_file(path, "vmm = 1", 0600, Durability::survives_process));
+  EXPECT_THAT(load_settings(path), FailsWith(Code::invalid_argument, path + ": line 1"));
+}
+
+TEST(Sizes, AreReadAsPeopleTypeThem) {
+  for (const char* text : {"8GiB", "8 GB", "8g", "8Gi", " 8192 mb ", "8.0G", "8589934592"}) {
+    EXPECT_EQ(parse_size(text), 8 * GiB) << text;
+  }
+  for (const char* text : {"", "G", ".", "-1G", "1e3", "1,5G", "1.2.3G", "8GG", "99999999999T"}) {
+    EXPECT_EQ(parse_size(text), std::nullopt) << text;
+  }
+}
+
+}  // namespace
+}  // namespace airlock::cli
