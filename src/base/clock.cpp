@@ -30,7 +30,7 @@ std::optional<std::chrono::minutes> parse_offset(std::string_view text) {
   if (text.size() != 6 || text[3] != ':' || (text[0] != '+' && text[0] != '-')) return {};
   const auto hours = parse_integer<uint8_t>(text.substr(1, 2));
   const auto minutes = parse_integer<uint8_t>(text.substr(4, 2));
-  if (!hours || !minutes) return {};
+  if (!hours || !minutes || *hours > 23 || *minutes > 59) return {};
   return std::chrono::minutes(*hours * 60 + *minutes) * (text[0] == '-' ? -1 : 1);
 }
 
@@ -62,7 +62,8 @@ std::optional<WallTime> parse_rfc3339(std::string_view text) {
   text.remove_prefix(rest - terminated.c_str());
   const auto fraction = take_fraction(text);
   const auto offset = parse_offset(text);
-  if (!offset) return {};
+  const auto date = std::chrono::year(utc.tm_year + 1900) / (utc.tm_mon + 1) / utc.tm_mday;
+  if (!offset || !date.ok()) return {};
   return from_unix_ms(int64_t{timegm(&utc)} * 1000) + fraction - *offset;
 }
 

@@ -107,7 +107,8 @@ Result<void> rename_path(const std::string& from, const std::string& to) {
 
 Result<void> make_folder(const std::string& path, mode_t mode) {
   if (::mkdir(path.c_str(), mode) != 0 && errno != EEXIST) return fail_errno("make {}", path);
-  if (::chmod(path.c_str(), mode) != 0) return fail_errno("set the mode of {}", path);
+  const std::string only_a_folder = path + "/";
+  if (::chmod(only_a_folder.c_str(), mode) != 0) return fail_errno("set the mode of {}", path);
   return {};
 }
 

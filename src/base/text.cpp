@@ -86,7 +86,8 @@ std::string human_size(uint64_t bytes) {
   double size = static_cast<double>(bytes) / 1024;
   size_t unit = 0;
   for (; size >= 1024 && unit + 1 < units.size(); ++unit) size /= 1024;
-  return fmt::format("{:.{}g} {}", size, size < 1000 ? 3 : 6, units[unit]);
+  if (size >= 100) return fmt::format("{:.0f} {}", size, units[unit]);
+  return fmt::format("{:.3g} {}", size, units[unit]);
 }
 
 std::string to_valid_utf8(std::string_view bytes) {
