@@ -12,6 +12,9 @@ namespace airlock::api {
 // `<port>-<id>.<domain>`, where the domain may end in a port. The control plane must outlive every
 // call of the handler.
 net::Handler make_handler(control::Accounts& accounts, control::Sandboxes& sandboxes,
-                          std::string domain);
+                          std::string domain, std::function<Task<Result<void>>()> stop_server);
+
+// Answers every route with 503, until the handler above can be made.
+Task<void> answer_not_ready(net::Exchange& exchange);
 
 }  // namespace airlock::api

@@ -40,6 +40,7 @@ constexpr auto routes = std::to_array<Route>({
     {"POST", "/airlock/v1/sandboxes", create_lasting_sandbox},
     {"POST", "/airlock/v1/sandboxes/{}/exec", exec_command},
     {"POST", "/airlock/v1/sandboxes/{}/processes/{}/signal", signal_command},
+    {"POST", "/airlock/v1/stop", stop_server, Key::admin},
     {"GET", "/airlock/v1/projects", list_projects, Key::admin},
     {"POST", "/airlock/v1/projects", create_project, Key::admin},
     {"DELETE", "/airlock/v1/projects/{}", delete_project, Key::admin},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 
@@ -34,6 +35,7 @@ struct Services {
   control::Sandboxes& sandboxes;
   std::string domain;
   EndWatch end_watch;
+  std::function<Task<Result<void>>()> stop_server;
 };
 
 inline bool means_no_sandbox(const Error& error) {

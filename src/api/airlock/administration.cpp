@@ -44,6 +44,11 @@ Task<Result<void>> get_status(ControlCall& call) {
   co_return co_await call.client.respond_json(200, std::move(body));
 }
 
+Task<Result<void>> stop_server(ControlCall& call) {
+  CO_TRY(co_await call.services.stop_server());
+  co_return co_await call.client.respond_no_content();
+}
+
 Task<Result<void>> list_projects(ControlCall& call) {
   CO_TRY_LET(projects, co_await call.services.accounts.list_projects());
   co_return co_await call.client.respond_json(200, to_json(projects));

@@ -9,6 +9,7 @@ Task<Result<void>> exec_command(ControlCall& call);
 Task<Result<void>> signal_command(ControlCall& call);
 
 Task<Result<void>> get_status(ControlCall& call);
+Task<Result<void>> stop_server(ControlCall& call);
 Task<Result<void>> list_projects(ControlCall& call);
 Task<Result<void>> create_project(ControlCall& call);
 Task<Result<void>> delete_project(ControlCall& call);

@@ -30,7 +30,11 @@ void refuse_unbuilt_options(Fields& fields) {
   if (fields.object("autoResume").boolean("enabled") == true) {
     fields.reject("autoResume", unsupported);
   }
-  for (const auto* name : {"pausedRetentionSeconds", "network", "volumeMounts", "mcp", "iam"}) {
+  // A server with no options is still a server.
+  if (const auto* mcp = fields.find("mcp"); mcp != nullptr && *mcp != json::object()) {
+    fields.reject("mcp", unsupported);
+  }
+  for (const auto* name : {"pausedRetentionSeconds", "network", "volumeMounts", "iam"}) {
     const auto* value = fields.find(name);
     if (value != nullptr && !is_empty(*value)) fields.reject(name, unsupported);
   }

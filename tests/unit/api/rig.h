@@ -1,0 +1,122 @@
+#pragma once
+
+#include "api/api.h"
+#include "base/json.h"
+#include "control/control.h"
+#include "net/client.h"
+#include "net/server.h"
+#include "unit/channel/rig.h"
+
+namespace airlock::api {
+
+// Stands in for a node. It runs no VM: all of its sandboxes share one channel, whose guest the test
+// plays.
+class OneChannelNode final : public node::Service {
+ public:
+  explicit OneChannelNode(channel::Client& client) : client_(client) {}
+
+  Task<Result<void>> start(node::StartSandbox sandbox) override {
+    if (start_failure) co_return Failure(*start_failure);
+    held_.push_back({sandbox.id, sandbox.epoch});
+    co_return ok();
+  }
+  Task<Result<void>> destroy(SandboxId id, Epoch) override {
+    if (std::erase_if(held_, [&](const auto& held) { return held.id == id; }) > 0) {
+      client_.close("it was killed");
+    }
+    co_return ok();
+  }
+  Task<Result<void>> set_aside(SandboxId id) override { return destroy(id, 0); }
+  Task<Result<std::vector<node::HeldSandbox>>> list() override { co_return held_; }
+  Task<Result<node::Status>> status() override {
+    co_return node::Status{.templates = {{must(TemplateId::parse("base")), {2, 1024, 10240}}}};
+  }
+  Task<Result<channel::StreamPtr>> open(SandboxId) override { co_return client_.open(); }
+
+  std::optional<Error> start_failure;
+
+ private:
+  channel::Client& client_;
+  std::vector<node::HeldSandbox> held_;
+};
+
+// The routes on a real HTTP server, control plane and channel, with one sandbox.
+struct Rig {
+  explicit Rig(const Executor& executor) : channel(executor), node(*channel.client) {}
+
+  Task<void> start() {
+    control = must(co_await control::Control::open(folder / "db", node));
+    keys = must(co_await control->accounts().bootstrap({}));
+    must(co_await control->start());
+    auto listener = must(net::listen_on("127.0.0.1:0"));
+    http.emplace(must(net::Client::for_url("http://" + listener.address.str())));
+    server.emplace(co_await this_executor, std::move(listener.socket),
+                   make_handler(control->accounts(), control->sandboxes(), "airlock.test",
+                                [this] { return control->end_all(); }));
+    const auto created = must(parse_json_object((co_await fetch(create_request())).body));
+    id = created.at("sandboxID").as_string();
+    token = created.at("envdAccessToken").as_string();
+  }
+
+  net::Request with_key(std::string method, std::string target, std::string body = "") const {
+    return {std::move(method), std::move(target), {{"X-API-KEY", keys.api_key}}, std::move(body)};
+  }
+  net::Request create_request() const {
+    return with_key("POST", "/v2/sandboxes", R"({"templateID":"base"})");
+  }
+  net::Request with_token(std::string method, std::string target, std::string type = "",
+                          std::string body = "") const {
+    return {std::move(method),
+            std::move(target),
+            {{"E2b-Sandbox-Id", id}, {"X-Access-Token", token}, {"Content-Type", std::move(type)}},
+            std::move(body)};
+  }
+
+  Task<net::Response> fetch(net::Request request) {
+    co_return must(co_await http->fetch(std::move(request), patient_deadline(60s)));
+  }
+  Task<int> status_of(net::Request request) {
+    co_return (co_await fetch(std::move(request))).status;
+  }
+  Task<void> kill() { EXPECT_EQ(co_await status_of(with_key("DELETE", "/sandboxes/" + id)), 204); }
+
+  // The guest's end of the next call.
+  struct GuestCall {
+    channel::StreamPtr stream;
+    pb::Request request;
+  };
+  Task<GuestCall> next_call() {
+    auto stream = co_await channel.calls.pop();
+    auto request = must(co_await channel::receive_request(*stream));
+    co_return GuestCall{std::move(stream), std::move(request)};
+  }
+
+  TemporaryFolder folder;
+  channel::Rig channel;
+  OneChannelNode node;
+  std::shared_ptr<control::Control> control;
+  control::BootstrapKeys keys;
+  std::optional<net::Server> server;
+  std::optional<net::Client> http;
+  std::string id;
+  std::string token;
+};
+
+inline Task<void> with_rig(Task<void> (*test)(Rig&)) {
+  Rig rig(co_await this_executor);
+  co_await rig.start();
+  try {
+    co_await race(fail_if_hung(test(rig)), rig.channel.guest());
+  } catch (const std::exception& exception) {
+    ADD_FAILURE() << exception.what();
+  }
+  EXPECT_TRUE(co_await rig.server->stop(steady_now())) << "a handler outlived its client";
+  co_await rig.control->shutdown();
+}
+
+}  // namespace airlock::api
+
+#define API_TEST(suite, name)                                      \
+  static Task<void> suite##_##name##_body(Rig& rig);               \
+  TEST(suite, name) { run_loop(with_rig(suite##_##name##_body)); } \
+  static Task<void> suite##_##name##_body(Rig& rig)
