@@ -1,0 +1,2 @@
+add_executable(bare_restore bare_restore.cpp)
+target_link_libraries(bare_restore PRIVATE airlock_channel airlock_storage)

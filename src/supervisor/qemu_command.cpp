@@ -42,14 +42,16 @@ std::vector<std::string> qemu_command(const Machine& machine, DiskRate rate, con
   // By default a full disk would freeze the VM instead of failing the write.
   add("-global", "virtio-mmio.force-legacy=false");
   add("-drive",
-      fmt::format("id=root,file={}/{},if=none,format=raw,file.locking=off,"
+      fmt::format("id=root,file={}/{},if=none,format=raw,file.locking=off,file.drop-cache=off,"
                   "cache=writeback,discard=unmap,werror=report,rerror=report,"
                   "throttling.bps-total={},throttling.iops-total={}",
                   view.own, disk_file, rate.bytes_per_second, rate.operations_per_second));
   add("-device", "virtio-blk-device,drive=root");
-  add("-drive", fmt::format("id=modules,file={}/modules.img,if=none,format=raw,file.locking=off,"
-                            "readonly=on",
-                            view.guest));
+  add("-drive",
+      fmt::format(
+          "id=modules,file={}/modules.img,if=none,format=raw,file.locking=off,file.drop-cache=off,"
+          "readonly=on",
+          view.guest));
   add("-device", "virtio-blk-device,drive=modules");
   add("-device", "virtio-rng-device,max-bytes=65536,period=1000");
 

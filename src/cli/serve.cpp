@@ -1,0 +1,107 @@
+#include "cli/serve.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "cli/service.h"
+#include "cli/settings_file.h"
+#include "supervisor/assets.h"
+#include "supervisor/data_directory.h"
+#include "vmm/choice.h"
+
+// What `airlock serve` does while it is still root. The rest is in service.cpp.
+namespace airlock::cli {
+namespace {
+
+Result<void> require_root(std::string_view command, std::string_view to) {
+  if (geteuid() == 0) return {};
+  return fail(Code::forbidden, "`airlock {}` needs root to {}: run it with sudo", command, to);
+}
+
+Result<Settings> gather_settings(const Layout& layout, const ServeOptions& options) {
+  if (options.role != "all") {
+    return fail(Code::unsupported, "--role {} is not built yet: only `all` is",
+                printable(options.role));
+  }
+  const bool has_file = options.config || exists(layout.settings());
+  TRY_LET(settings, has_file ? load_settings(options.config.value_or(layout.settings()))
+                             : Result<Settings>());
+  if (options.listen) settings.listen = *options.listen;
+  if (options.vmm == "auto") {
+    settings.vmm = VmmPreference::automatic;
+  } else if (options.vmm == "firecracker") {
+    settings.vmm = VmmPreference::firecracker;
+  } else if (options.vmm == "qemu") {
+    settings.vmm = VmmPreference::qemu;
+  } else if (options.vmm) {
+    return fail(Code::invalid_argument, "--vmm must be auto, firecracker or qemu");
+  }
+  return settings;
+}
+
+uint64_t memory_capacity_mib(const Settings& settings) {
+  struct sysinfo host{};
+  sysinfo(&host);
+  const uint64_t memory_mib = settings.node_memory.value_or(host.totalram * host.mem_unit) / MiB;
+  return static_cast<uint64_t>(static_cast<double>(memory_mib) * settings.memory_overcommit);
+}
+
+// Each sandbox and each client costs descriptors.
+void allow_all_descriptors() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
+
+Result<void> serve(const Layout& named, const ServeOptions& options) {
+  TRY(require_root("serve", "jail VMs, and gives it up once started"));
+  TRY_LET(settings, gather_settings(named, options));
+  set_timeout_scale(settings.timeout_scale);
+  umask(022);
+  allow_all_descriptors();
+  const auto facts = vmm::examine_host(settings);
+  TRY_LET(backends, vmm::rank_backends(facts, settings));
+
+  TRY_LET(account, supervisor::find_or_add_account());
+  TRY_LET(layout, supervisor::claim_data_directory(named.root, account));
+  const auto lock = supervisor::lock_as_server(layout);
+  if (!lock) return Failure(lock.error());
+  TRY_LET(listener, net::listen_on(settings.listen));
+
+  TRY_LET(assets, supervisor::prepare_assets(supervisor::Freshness::cached));
+  TRY(supervisor::set_up(layout, account, settings.storage_max_size));
+  const bool with_firecracker = backends.front().backend == Backend::firecracker;
+  TRY_LET(runtime, supervisor::install_runtime(
+                       layout, assets,
+                       with_firecracker ? std::optional(facts.firecracker->folder) : std::nullopt));
+  TRY_LET(image, supervisor::install_base_image(layout, assets));
+  TRY_LET(started, supervisor::start_supervisor(layout, settings.storage_max_size));
+  TRY(supervisor::become(account, layout));
+
+  const auto warm = settings.pool.find("base");
+  return run_service({.node = {.host = {.layout = layout, .disk_rate = settings.disk_rate},
+                               .backends = backends,
+                               .runtime = runtime,
+                               .base_image = image,
+                               .memory_capacity_mib = memory_capacity_mib(settings),
+                               .warm_vms = warm == settings.pool.end() ? 0 : warm->second},
+                      .supervisor = std::move(started),
+                      .listener = std::move(listener),
+                      .domain = settings.domain});
+}
+
+Result<void> prepare(bool refresh) {
+  TRY(require_root("prepare", "install Debian's packages into a root filesystem"));
+  umask(022);
+  TRY(supervisor::prepare_assets(refresh ? supervisor::Freshness::newest
+                                         : supervisor::Freshness::cached));
+  return {};
+}
+
+}  // namespace airlock::cli
