@@ -84,7 +84,8 @@ Task<Result<BootedTemplate>> boot_base_template(vmm::Host host, Backend backend,
   const auto clone = std::make_shared<Instance>(host, base.new_machine());
   const auto restored = co_await then_destroy(try_restoring(*clone, host.layout), *clone);
   if (!restored) {
-    co_return wrap(restored.error(), "restore the base template from {}",
+    co_return wrap(restored.error(),
+                   "restore the base template from {} (if removed, it is made again)",
                    host.layout.checkpoint(base.checkpoint));
   }
   co_return base;
