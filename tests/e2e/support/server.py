@@ -1,0 +1,233 @@
+"""A real `airlock serve`, on a data directory and a port of its own."""
+
+import contextlib
+import json
+import os
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from support import host
+from support.http import BROKEN_CONNECTION, Call, request
+from support.waiting import SLOWDOWN, eventually, patience, wait_for
+
+BUILT = Path(__file__).resolve().parents[3] / "build/bin/airlock"
+AIRLOCK = shutil.which("airlock") or str(BUILT)
+
+
+def free_port():
+    """One below those that the kernel hands out, so that it is still free after a restart."""
+    while True:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", random.SystemRandom().randrange(20000, 32000)))
+            return probe.getsockname()[1]
+
+
+@dataclass
+class Vm:
+    id: str
+    pid: int
+    folder: Path
+    sandbox: str | None
+
+
+class Server:
+    def __init__(self):
+        assert os.geteuid() == 0, "these tests start VMs, which needs root"
+        self.folder = Path(tempfile.mkdtemp(prefix="airlock-test-", dir="/var/tmp"))
+        self.folder.chmod(0o755)
+        self.data = self.folder / "data"
+        self.log = self.folder / "server.log"
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.mark = random.SystemRandom().randrange(1 << 30, 1 << 31)
+        self.process = None
+        self.settings = ""
+        self.warm = 0
+        self.access = {}
+        self.cgroups = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        try:
+            if self.process:
+                self.stop()
+        finally:
+            for pid in self.processes():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            if self.process:
+                self.process.wait()
+            wait_for(lambda: not self.processes())
+            for point in reversed(host.mounts_under(self.folder)):
+                subprocess.run(["umount", "--lazy", point], check=True)
+            shutil.rmtree(self.folder)
+
+    def start(self, settings="", warm=2):
+        self.settings, self.warm = settings, warm
+        config = self.folder / "airlock.toml"
+        config.write_text(f"timeout_scale = {SLOWDOWN}\n{settings}\n[pool]\nbase = {warm}\n")
+        vmm = os.environ.get("AIRLOCK_TEST_VMM", "auto")
+        options = ["--listen", f"127.0.0.1:{self.port}", "--config", config, "--vmm", vmm]
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [*host.marking(self.mark), AIRLOCK, "serve", *options],
+                env=self.local_environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        wait_for(self.is_ready, seconds=600)
+        self.access = json.loads((self.data / "state/access.json").read_text())
+        return self
+
+    def is_ready(self):
+        assert self.process.poll() is None, f"the server has exited:\n{self.log_tail()}"
+        try:
+            return request("GET", f"{self.url}/readyz").status == 200
+        except BROKEN_CONNECTION:
+            return False
+
+    def end(self, signal_number):
+        self.process.send_signal(signal_number)
+        return self.process.wait(patience())
+
+    def start_again(self):
+        return self.start(self.settings, self.warm)
+
+    def stop(self):
+        self.cli("stop")
+        self.process.wait(patience())
+
+    def log_tail(self):
+        return "\n".join(self.log.read_text(errors="replace").splitlines()[-40:])
+
+    # Clients
+
+    def local_environment(self):
+        others = {k: v for k, v in os.environ.items() if not k.startswith("E2B_")}
+        return others | {"AIRLOCK_DATA_DIR": str(self.data)}
+
+    def sdk_environment(self):
+        """What a shell has after `eval "$(airlock env)"`."""
+        script = 'eval "$1"; env -0'
+        shell = subprocess.check_output(["sh", "-c", script, "sh", self.cli("env").stdout], env={})
+        pairs = (entry.split("=", 1) for entry in shell.decode().split("\0") if entry)
+        variables = {name: value for name, value in pairs if name.startswith("E2B_")}
+        assert variables["E2B_API_URL"] == variables["E2B_SANDBOX_URL"] == self.url
+        assert variables["E2B_DOMAIN"] == f"airlock.localhost:{self.port}"
+        return variables
+
+    def cli(self, *arguments, stdin=b"", expect=0, env=None):
+        result = subprocess.run(
+            [AIRLOCK, *arguments],
+            input=stdin,
+            env=self.local_environment() | (env or {}),
+            capture_output=True,
+            timeout=patience(120),
+            check=False,
+        )
+        assert expect is None or result.returncode == expect, result
+        return result
+
+    def spawn_cli(self, *arguments, **options):
+        return subprocess.Popen([AIRLOCK, *arguments], env=self.local_environment(), **options)
+
+    def call(self, method, path, body=None, key=None, headers=None):
+        headers = {"X-API-KEY": key or self.access["apiKey"]} | (headers or {})
+        return Call(method, self.url + path, body, headers)
+
+    def api(self, method, path, body=None, key=None, headers=None):
+        with self.call(method, path, body, key, headers) as call:
+            return call.reply()
+
+    def admin(self, method, path, body=None):
+        return self.api(method, f"/airlock/v1{path}", body, key=self.access["adminKey"])
+
+    def status(self):
+        return self.api("GET", "/airlock/v1/status").expect(200).json
+
+    def create(self, **fields):
+        return self.api("POST", "/airlock/v1/sandboxes", fields).expect(201).json["sandboxID"]
+
+    def kill(self, sandbox_id):
+        self.api("DELETE", f"/sandboxes/{sandbox_id}").expect(204)
+
+    def sandboxes(self):
+        return {each["sandboxID"] for each in self.api("GET", "/v2/sandboxes").expect(200).json}
+
+    def exec(self, sandbox_id, command, **fields):
+        body = {"command": command, "timeout": patience()} | fields
+        return self.api("POST", f"/airlock/v1/sandboxes/{sandbox_id}/exec", body).expect(200).json
+
+    def output(self, sandbox_id, command, **fields):
+        result = self.exec(sandbox_id, command, **fields)
+        assert result["exitCode"] == 0, result
+        return result["stdout"]
+
+    # The host's side
+
+    def processes(self):
+        return host.marked_processes(self.mark)
+
+    def vm_ids(self):
+        return {path.name for path in (self.data / "jails").iterdir() if "." not in path.name}
+
+    def vm(self, vm_id):
+        pid = int((self.data / "jails" / vm_id).read_text().split()[0])
+        folder = self.data / "pool/vms" / vm_id
+        record = folder / "record.json"
+        sandbox = json.loads(record.read_text()).get("sandbox") if record.exists() else None
+        return Vm(vm_id, pid, folder, sandbox)
+
+    def vm_of(self, sandbox_id):
+        def find():
+            (vm,) = [vm for vm in map(self.vm, self.vm_ids()) if vm.sandbox == sandbox_id]
+            return vm
+
+        return eventually(find)
+
+    def assert_holds_only(self, sandboxes=(), warm=None):
+        """Waits until the host has these sandboxes and the warm VMs, and no trace of any other."""
+        eventually(lambda: self.check_holdings(sandboxes, warm))
+
+    def check_holdings(self, sandboxes, warm=None):
+        sandboxes = sorted(sandboxes)
+        status = self.status()
+        assert sorted(self.sandboxes()) == sandboxes
+        assert status["sandboxes"] == len(sandboxes)
+        assert status["memoryAdmittedMB"] == 1024 * len(sandboxes)
+        assert status["warmVms"] == (self.warm if warm is None else warm)
+
+        ids = self.vm_ids()
+        vms = [self.vm(vm_id) for vm_id in ids]
+        assert len(vms) == len(sandboxes) + status["warmVms"]
+        assert sorted(vm.sandbox for vm in vms if vm.sandbox) == sandboxes
+        assert set(os.listdir(self.data / "pool/vms")) == ids
+        assert {name.split(".")[0] for name in os.listdir(self.data / "jails")} - {""} == ids
+        assert not list(self.data.glob("pool/set-aside/*"))
+        assert len(os.listdir(self.data / "pool/checkpoints")) == 1
+
+        # A namespace lasts while a process, a mount or a descriptor holds it.
+        others = self.processes()
+        for pid in [self.process.pid, *(vm.pid for vm in vms)]:
+            assert others.pop(pid, None), f"process {pid} is missing"
+        assert [name[:13] for name in others.values()] == ["airlock-super"]
+        for pid in (self.process.pid, *others):
+            assert set(host.mounts_under(self.data, pid)) <= {self.data / "pool"}
+            for file in host.open_files(pid):
+                assert not file.startswith(("mnt:", "net:", "pid:", "ipc:", "uts:"))
+                assert not (file.startswith(str(self.data)) and file.endswith("(deleted)"))
+
+        if status["cgroupLimits"] and vms:
+            self.cgroups = host.cgroup_of(vms[0].pid).parent
+        if self.cgroups:
+            assert {path.name for path in self.cgroups.iterdir() if path.is_dir()} == ids

@@ -1,0 +1,142 @@
+"""However the server ends, sandboxes run on and nothing is left over."""
+
+import os
+import random
+import signal
+import time
+from functools import partial
+
+import pytest
+
+from support import host
+from support.envd import Envd
+from support.http import BROKEN_CONNECTION
+from support.waiting import eventually, in_background, in_parallel, patience, wait_for
+
+CRASHES = 10
+
+
+def test_sigterm_ends_only_the_server_and_the_next_one_carries_on(start_server):
+    server = start_server()
+    sandbox = server.create(timeout=100_000, metadata={"a": "b"})
+    before = server.api("GET", f"/sandboxes/{sandbox}").json
+    envd = Envd(server, sandbox)
+    with envd.start("cat; echo survived") as first:
+        assert server.end(signal.SIGTERM) == 0
+    server.start_again()
+
+    assert server.api("GET", f"/sandboxes/{sandbox}").json == before
+    with envd.attach(first.pid) as second:
+        envd.close_stdin(first.pid)
+        assert second.output() == (b"survived\n", b"")
+    server.assert_holds_only([sandbox])
+
+
+def test_a_second_server_on_the_same_data_directory_is_refused(server, sandbox):
+    result = server.cli("serve", "--listen", "127.0.0.1:0", expect=1)
+    assert str(server.data).encode() in result.stderr
+    assert server.output(sandbox.sandbox_id, "echo alive") == "alive\n"
+
+
+def test_stop_leaves_no_process_and_no_mount(start_server):
+    server = start_server()
+    server.create()
+    server.stop()
+    assert server.processes() == {}
+    assert host.mounts_under(server.folder) == []
+    server.start_again().assert_holds_only()
+
+
+def timed(function, *arguments):
+    began = time.monotonic()
+    return function(*arguments), time.monotonic() - began
+
+
+def crash_during(server, call, delay):
+    """Returns what the call returned, in a list that is empty if no answer came."""
+    answer = in_background(call)
+    time.sleep(delay)
+    server.end(signal.SIGKILL)
+    unanswered = isinstance(answer.exception(patience()), BROKEN_CONNECTION)
+    server.start_again()
+    return [] if unanswered else [answer.result()]
+
+
+def settle(server):
+    """Returns the sandboxes that there are, each of which answers and has one VM."""
+
+    def check():
+        sandboxes = server.sandboxes()
+        server.check_holdings(sandboxes)
+        return sandboxes
+
+    sandboxes = eventually(check)
+    assert {server.output(each, "hostname").strip() for each in sandboxes} == sandboxes
+    return sandboxes
+
+
+@pytest.mark.parametrize("warm", [0, 1], ids=["pool miss", "pool hit"])
+def test_kill_9_at_any_point_of_a_create_loses_and_leaks_nothing(start_server, warm):
+    server = start_server(warm=warm)
+    settle(server)
+    witness, duration = timed(server.create)
+    points = random.Random(warm)
+    for _ in range(CRASHES):
+        acknowledged = crash_during(server, server.create, points.uniform(0, 1.2 * duration))
+        sandboxes = settle(server)
+        assert sandboxes >= {witness, *acknowledged}
+        assert len(sandboxes) <= 2
+        for each in sandboxes - {witness}:
+            server.kill(each)
+    server.assert_holds_only([witness])
+
+
+def test_kill_9_at_any_point_of_a_kill_loses_and_leaks_nothing(start_server):
+    server = start_server(warm=0)
+    witness = server.create()
+    _, duration = timed(server.kill, server.create())
+    points = random.Random(2)
+    for _ in range(CRASHES):
+        doomed = server.create()
+        delay = points.uniform(0, 1.2 * duration)
+        acknowledged = crash_during(server, partial(server.kill, doomed), delay)
+        sandboxes = settle(server)
+        assert sandboxes - {doomed} == {witness}
+        if doomed in sandboxes:
+            assert not acknowledged
+            server.kill(doomed)
+    server.assert_holds_only([witness])
+
+
+def test_a_sandbox_whose_vmm_died_while_no_server_ran_is_known_to_be_dead(start_server):
+    server = start_server(warm=0)
+    witness, doomed = server.create(), server.vm_of(server.create())
+    server.end(signal.SIGKILL)
+    os.kill(doomed.pid, signal.SIGKILL)
+    server.start_again()
+    wait_for(lambda: server.sandboxes() == {witness})
+    assert server.output(witness, "echo alive") == "alive\n"
+
+
+@pytest.mark.soak
+def test_200_creates_and_kills_leave_nothing(start_server):
+    server = start_server()
+
+    def cycle(times):
+        for _ in range(times):
+            server.kill(server.create())
+
+    def holdings():
+        files = [path for path in server.data.rglob("*") if not path.is_dir()]
+        return len(files), {pid: len(host.open_files(pid)) for pid in services}
+
+    def holds_no_more_than_before():
+        assert holdings() == before
+
+    cycle(1)
+    server.assert_holds_only()
+    services = server.processes().keys() - {server.vm(each).pid for each in server.vm_ids()}
+    before = holdings()
+    in_parallel(cycle, [100, 100], seconds=800)
+    server.assert_holds_only()
+    eventually(holds_no_more_than_before)
