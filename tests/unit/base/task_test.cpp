@@ -2,6 +2,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <atomic>
 #include <future>
 #include <thread>
 
@@ -192,6 +193,22 @@ ASYNC_TEST(Workers, FinishAJobWhoseCallerIsCancelledAndKeepItsResult) {
     return 7;
   });
   EXPECT_EQ(co_await unless(then(soon(), [&] { go.set_value(); }), std::move(job)), 7);
+}
+
+Task<void> leave_a_job_running(std::atomic<bool>& began, std::atomic<bool>& ended) {
+  spawn(co_await this_executor, offload([&] {
+          began = true;
+          std::this_thread::sleep_for(50ms);
+          ended = true;
+        }));
+  while (!began) co_await soon();
+}
+
+TEST(Workers, AreWaitedForByALoopThatEnds) {
+  std::atomic<bool> began = false;
+  std::atomic<bool> ended = false;
+  run_loop(leave_a_job_running(began, ended));
+  EXPECT_TRUE(ended);
 }
 
 std::pair<AsyncFd, AsyncFd> connected(const Executor& executor) {
