@@ -132,7 +132,8 @@ ASYNC_TEST(BadGuest, IsListenedToSlowlyIfItSaysNothingOfUse) {
   const Deadline start = steady_now();
   std::string padding;
   while (padding.size() < MiB) padding += http2_frame(0xee, 0, 0, std::string(16'000, 'x'));
-  must(co_await guest.say(padding));
+  must(co_await guest.say(padding + data_frame("", NGHTTP2_FLAG_END_STREAM)));
+  EXPECT_FALSE(must(co_await stream->receive()));
   EXPECT_GE(steady_now() - start, 150ms);
 }
 

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <termios.h>
 
 #include <random>
@@ -239,6 +240,25 @@ Task<void> expect_cut(Stream& stream, std::string reason) {
   EXPECT_THAT(co_await stream.receive(), FailsWith(Code::unavailable, reason));
 }
 
+// Counts the work that this thread does, which the load on the machine does not change.
+Task<void> expect_sleep() {
+  rusage before{};
+  rusage after{};
+  co_await sleep_for(20ms);
+  getrusage(RUSAGE_THREAD, &before);
+  const clock_t busy_before = clock();
+  co_await sleep_for(400ms);
+  getrusage(RUSAGE_THREAD, &after);
+  EXPECT_LE(after.ru_nvcsw - before.ru_nvcsw, 4);
+  EXPECT_LT(clock() - busy_before, CLOCKS_PER_SEC / 25);
+}
+
+CHANNEL_TEST(DoesNotWakeWhileIdle) {
+  const auto open = co_await rig.call();
+  co_await round_trip(rig);
+  co_await expect_sleep();
+}
+
 ASYNC_TEST(Channel, CutsCallsAndStartsAfreshWhenTheGuestHasForgottenTheSession) {
   Rig rig(co_await this_executor);
   Rig::Ends ends;
@@ -290,6 +310,13 @@ ASYNC_TEST(Port, ServesOneHostAfterAnotherAmongTheirStaleBytes) {
   Fd port = open_port();
   const std::string path = ptsname(port.get());
   co_await race(come_and_go(rig, path), serve_port(std::move(port), rig.handler()));
+}
+
+ASYNC_TEST(Port, DoesNotSpinWhileNoHostIsThere) {
+  Rig rig(co_await this_executor);
+  Fd port = open_port();
+  must(co_await dial_port(ptsname(port.get())));
+  co_await race(expect_sleep(), serve_port(std::move(port), rig.handler()));
 }
 
 }  // namespace
