@@ -7,6 +7,7 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/use_awaitable.hpp>
+#include <stdexcept>
 
 #include "base/log.h"
 
@@ -44,7 +45,7 @@ void report(const std::exception_ptr& thrown) {
 
 void run_loop(Task<void> task) {
   asio::io_context loop(1);
-  std::exception_ptr thrown;
+  auto thrown = std::make_exception_ptr(std::logic_error("the loop stopped before its task"));
   asio::co_spawn(loop, std::move(task), [&](const std::exception_ptr& outcome) {
     thrown = outcome;
     loop.stop();
