@@ -92,7 +92,7 @@ void append_base64(std::string& out, std::string_view bytes) {
   const size_t start = out.size();
   out.resize(start + (bytes.size() + 2) / 3 * 4);
   char* to = out.data() + start;
-  for (; bytes.size() >= 3; bytes.remove_prefix(3), to += 4) encode_group(bytes.data(), to);
+  for (; bytes.size() >= 3; bytes.remove_prefix(3), to += 4) encode_group(&bytes.front(), to);
   if (bytes.empty()) return;
 
   std::array<char, 3> last{};
@@ -109,7 +109,7 @@ std::optional<std::string> base64_decode(std::string_view text) {
   std::string bytes(size + 3, '\0');
   char* to = bytes.data();
   for (; text.size() >= 4; text.remove_prefix(4), to += 3) {
-    if (!decode_group(text.data(), to)) return std::nullopt;
+    if (!decode_group(&text.front(), to)) return std::nullopt;
   }
   std::array last = {'A', 'A', 'A', 'A'};
   text.copy(last.data(), last.size());
