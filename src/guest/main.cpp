@@ -2,6 +2,7 @@
 #include <termios.h>
 
 #include <csignal>
+#include <thread>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -15,9 +16,14 @@
 namespace airlock::guest {
 namespace {
 
-Task<Result<void>> serve(Machine machine, Fd child_signals) {
+[[noreturn]] void give_up(const Error& error) {
+  log::error("airlock-guest: {}", error.message);
+  tcdrain(STDERR_FILENO);  // The VM ends with us.
+  _exit(1);
+}
+
+Task<Result<void>> serve(Machine machine) {
   const auto executor = co_await this_executor;
-  spawn(executor, reap_orphans(std::move(child_signals)));
   co_return co_await serve_host(make_agent(executor, std::move(machine)));
 }
 
@@ -25,23 +31,20 @@ Task<Result<void>> serve(Machine machine, Fd child_signals) {
 Result<void> run() {
   if (getpid() != 1) return fail(Code::invalid_argument, "this runs only as the init of a VM");
   std::signal(SIGPIPE, SIG_IGN);
+  hold_child_signals();
   TRY(boot());
   TRY_LET(workload, divide_resources());
-  TRY_LET(child_signals, open_child_signals());
   TRY_LET(random, open_file("/dev/urandom", O_RDWR));
   CommandCgroups cgroups(workload);
-  Machine machine{
+  const Machine machine{
       .activate = [&](const pb::Activate& call) { return activate_kernel(random, call); },
       .cgroups = &cgroups,
   };
-  return run_loop(serve(std::move(machine), std::move(child_signals)));
+  std::thread([&] { give_up(run_loop(serve(machine)).error()); }).detach();
+  reap_orphans();
 }
 
 }  // namespace
 }  // namespace airlock::guest
 
-int main() {
-  airlock::log::error("airlock-guest: {}", airlock::guest::run().error().message);
-  tcdrain(STDERR_FILENO);  // The VM ends with us.
-  _exit(1);
-}
+int main() { airlock::guest::give_up(airlock::guest::run().error()); }

@@ -11,7 +11,7 @@
 namespace airlock::guest {
 namespace {
 
-constexpr Duration max_time_to_die = 10s;
+constexpr Duration max_time_to_die = 60s;
 
 // A start waits for the disk and for the child's turn on the CPU, but not behind file calls. These
 // threads are the commands' parents, which keeps the commands from init's reaper of orphans.

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -135,6 +136,8 @@ Task<bool> Process::wait_for_end(Deadline deadline) {
 
 void Process::signal(int number) {
   signal_group(static_cast<pid_t>(description_.pid()), pidfd_.get(), number);
+  // The end waits for the leader, so it is to die ahead of however many children it has.
+  if (number == SIGKILL && !exit_) setpriority(PRIO_PROCESS, description_.pid(), PRIO_MIN);
   signalled_ = true;
   killed_ |= number == SIGKILL;
   end_if_over();

@@ -62,7 +62,11 @@ Result<void> Upload::open() {
   destination_ = std::move(destination);
   const std::string folder = nearest_existing(parent_of(destination_));
   file_ = Fd(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, new_file_mode));
-  if (!file_ && errno != EOPNOTSUPP) return Failure(error_from_errno(errno));
+  // A folder that takes no new file, such as one of /proc/sys, may still hold one that can be
+  // written.
+  if (!file_ && errno != EOPNOTSUPP && errno != EACCES && errno != EPERM && errno != EROFS) {
+    return Failure(error_from_errno(errno));
+  }
   is_draft_ = static_cast<bool>(file_);
   if (is_draft_) return write_metadata(fd(), metadata_);
   TRY(make_folders(parent_of(destination_), target_.caller.user));

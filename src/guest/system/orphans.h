@@ -1,15 +1,12 @@
 #pragma once
 
-#include "base/fd.h"
-#include "base/task.h"
-
 namespace airlock::guest {
 
-// Turns SIGCHLD into a descriptor. Call it before any thread is made.
-Result<Fd> open_child_signals();
+// Call it before any thread is made.
+void hold_child_signals();
 
-// Must run on the main thread, which is the one that inherits orphans. Commands are the children of
+// Takes over the main thread, which is the one that inherits orphans. Commands are the children of
 // other threads, and are left to whoever started them.
-Task<void> reap_orphans(Fd child_signals);
+[[noreturn]] void reap_orphans();
 
 }  // namespace airlock::guest

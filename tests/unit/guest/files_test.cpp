@@ -122,6 +122,11 @@ GUEST_TEST(Files, AReadCanTakeARangeAndDoesNotTrustTheSize) {
             must(read_file("/proc/version")));
 }
 
+GUEST_TEST(Files, AFileOfTheKernelsIsWrittenDirectly) {
+  co_await guest.reply_to(writing("/proc/self/comm"), "renamed_test");
+  EXPECT_EQ(must(read_file("/proc/self/comm")), "renamed_test\n");
+}
+
 GUEST_TEST(Files, SilentFifosHoldUpNoOtherCall) {
   const std::string fifo = guest.path("fifo");
   EXPECT_EQ(mkfifo(fifo.c_str(), 0600), 0);
