@@ -47,9 +47,9 @@ def test_a_timeout_is_reported_and_ends_the_process_group(server, sandbox):
 
 def test_output_that_is_not_text_or_too_long_still_makes_json(server, sandbox):
     assert server.output(sandbox.sandbox_id, r"printf 'a\377b'") == "a\ufffdb"
-    result = server.exec(sandbox.sandbox_id, "head -c 40000000 /dev/zero | tr '\\0' x")
+    result = server.exec(sandbox.sandbox_id, "yes | head -c 6000000")
     assert (result["exitCode"], result["truncated"]) == (0, True)
-    assert 0 < len(result["stdout"]) < 40_000_000
+    assert 0 < len(result["stdout"]) < 6_000_000
 
 
 def test_a_streamed_command_can_be_signalled(server, path):

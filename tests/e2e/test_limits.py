@@ -47,7 +47,14 @@ def test_a_full_disk_is_a_clear_error_and_harms_no_other_sandbox(empty_server):
     reply = server.api("POST", path, {"command": fill, "timeout": 0})
     assert reply.status != 200 or reply.json["exitCode"] != 0
 
-    assert "disk" in try_create(server).expect(507).json["message"]
+    # The node measures its disk twice a second.
+    def is_refused():
+        reply = try_create(server)
+        if reply.status == 201:
+            server.kill(reply.json["sandboxID"])
+        assert "disk is full" in reply.expect(507).json["message"]
+
+    eventually(is_refused)
     assert server.output(bystander, "cat file") == "precious\n"
 
     server.kill(filler)
@@ -60,10 +67,10 @@ def test_a_full_disk_is_a_clear_error_and_harms_no_other_sandbox(empty_server):
 def test_streams_past_the_limit_are_refused_while_a_kill_still_works(server, create):
     sandbox = create()
     envd = Envd(server, sandbox.sandbox_id)
-    watch = frame({"process": {"cmd": "/bin/sleep", "args": ["9999"]}, "stdin": False})
+    sleep = frame({"process": {"cmd": "/bin/sleep", "args": ["9999"]}, "stdin": False})
     with contextlib.ExitStack() as streams:
         for _ in range(600):
-            events = streams.enter_context(envd.stream("Start", watch))
+            events = streams.enter_context(envd.stream("Start", sleep))
             if events.trailer:
                 break
         assert events.trailer["error"]["code"] == "resource_exhausted"
