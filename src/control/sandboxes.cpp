@@ -219,6 +219,7 @@ Task<Result<void>> Sandboxes::kill(ProjectId project, SandboxId id) {
 
 Task<Result<void>> Sandboxes::end_all() {
   closed_ = true;
+  OnExit reopen([this] { closed_ = false; });
   CO_TRY_LET(
       doomed,
       co_await database_->write([now = now_()](Connection& db) -> Result<std::vector<Sandbox>> {
@@ -237,6 +238,7 @@ Task<Result<void>> Sandboxes::end_all() {
     const auto outcome = co_await std::move(attempt);
     if (!outcome && result) result = wrap(outcome.error(), "end sandbox {}", id.str());
   }
+  if (result) reopen.dismiss();
   co_return result;
 }
 
@@ -285,6 +287,7 @@ Task<Result<node::Status>> Sandboxes::node_status() { return node_.status(); }
 
 Task<Result<Template>> Sandboxes::find_template(std::string name) {
   CO_TRY_LET(status, co_await node_.status());
+  if (status.unready) co_return fail(Code::unavailable, "{}", *status.unready);
   for (const Template& known : status.templates) {
     if (known.id.str() == plain_template_name(name)) co_return known;
   }

@@ -47,6 +47,10 @@ class Connection {
   virtual Result<void> commit() = 0;
   // Does nothing outside a transaction.
   virtual void roll_back() = 0;
+
+  // Gives up disk space that was kept for a full disk, so that a kill can still be recorded. False
+  // if there is none.
+  virtual bool free_reserve() { return false; }
 };
 
 template <class T>

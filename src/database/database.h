@@ -39,14 +39,23 @@ class Database {
  private:
   template <class Job>
   auto transact(std::optional<Durability> writing, Job job) {
-    using Outcome = std::invoke_result_t<Job, Connection&>;
-    return thread_.run([this, writing, job = std::move(job)]() -> Outcome {
-      TRY(writing ? connection_->begin_write(*writing) : connection_->begin_read());
-      const OnExit undo([this] { connection_->roll_back(); });
-      Outcome outcome = job(*connection_);
-      if (outcome) TRY(connection_->commit());
+    return thread_.run([this, writing, job = std::move(job)] {
+      auto outcome = attempt(writing, job);
+      if (!outcome && outcome.error().code == Code::no_space && connection_->free_reserve()) {
+        return attempt(writing, job);
+      }
       return outcome;
     });
+  }
+
+  template <class Job>
+  std::invoke_result_t<Job, Connection&> attempt(std::optional<Durability> writing,
+                                                 const Job& job) {
+    TRY(writing ? connection_->begin_write(*writing) : connection_->begin_read());
+    const OnExit undo([this] { connection_->roll_back(); });
+    auto outcome = job(*connection_);
+    if (outcome) TRY(connection_->commit());
+    return outcome;
   }
 
   std::unique_ptr<Connection> connection_;

@@ -12,6 +12,8 @@
 namespace airlock::database {
 namespace {
 
+constexpr uint64_t reserve_bytes = 32 << 20;
+
 struct Release {
   void operator()(sqlite3* handle) const { sqlite3_close(handle); }
   void operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
@@ -50,7 +52,10 @@ Value read_value(sqlite3_stmt* statement, int column) {
 
 class Sqlite final : public Connection {
  public:
-  explicit Sqlite(Handle handle) : handle_(std::move(handle)) {}
+  Sqlite(Handle handle, std::string reserve)
+      : handle_(std::move(handle)), reserve_(std::move(reserve)) {
+    keep_reserve();
+  }
 
   Result<Rows> query(std::string_view sql, const std::vector<Value>& arguments) override {
     TRY_LET(statement, prepare(sql));
@@ -91,6 +96,7 @@ class Sqlite final : public Connection {
                          : "PRAGMA synchronous = NORMAL"));
       durability_ = durability;
     }
+    if (!has_reserve_) keep_reserve();
     return execute("BEGIN IMMEDIATE", {});
   }
 
@@ -101,7 +107,23 @@ class Sqlite final : public Connection {
     sqlite3_exec(handle_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
   }
 
+  bool free_reserve() override {
+    if (!std::exchange(has_reserve_, false)) return false;
+    // btrfs frees blocks only at its next commit.
+    const auto file = open_file(reserve_, O_WRONLY | O_TRUNC);
+    if (file) syncfs(file->get());
+    return file.has_value();
+  }
+
  private:
+  void keep_reserve() {
+    const auto file = open_file(reserve_, O_WRONLY | O_CREAT);
+    if (!file) return;
+    has_reserve_ = file_size(file->get()) == reserve_bytes ||
+                   (free_space(parent_of(reserve_)).value_or(0) >= 4 * reserve_bytes &&
+                    fallocate(file->get(), 0, 0, reserve_bytes) == 0);
+  }
+
   Result<sqlite3_stmt*> prepare(std::string_view sql) {
     if (const auto known = prepared_.find(sql); known != prepared_.end()) {
       return known->second.get();
@@ -131,6 +153,8 @@ class Sqlite final : public Connection {
   }
 
   Handle handle_;
+  std::string reserve_;
+  bool has_reserve_ = false;
   std::map<std::string, Statement, std::less<>> prepared_;
   std::optional<Durability> durability_;
 };
@@ -153,7 +177,7 @@ Result<std::unique_ptr<Connection>> open_sqlite(const std::string& path) {
   Handle handle(opened);
   if (status != SQLITE_OK) return last_failure(opened);
 
-  auto connection = std::make_unique<Sqlite>(std::move(handle));
+  auto connection = std::make_unique<Sqlite>(std::move(handle), path + "-reserve");
   TRY(connection->run_script(R"(
     PRAGMA busy_timeout = 5000;
     PRAGMA journal_mode = WAL;

@@ -1,5 +1,7 @@
 #include "database/sqlite.h"
 
+#include <fcntl.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "database/accounts.h"
@@ -46,6 +48,23 @@ ASYNC_TEST(Sqlite, AJobThatFailsIsUndone) {
   });
   EXPECT_THAT(failed, FailsWith(Code::conflict, "changed my mind"));
   EXPECT_TRUE(must(co_await database->read(&list_projects)).empty());
+}
+
+ASYNC_TEST(Sqlite, CanStillWriteWhenOthersHaveFilledItsDisk) {
+  const TemporaryFolder folder;
+  if (mount("test", folder.path().c_str(), "tmpfs", 0, "size=160m") != 0) {
+    [] { GTEST_SKIP() << "mounting a small disk needs root"; }();
+    co_return;
+  }
+  const OnExit unmount([&] { umount2(folder.path().c_str(), MNT_DETACH); });
+  const auto database = must(co_await Database::open(folder / "db"));
+  const auto hog = must(open_file(folder / "hog", O_WRONLY | O_CREAT));
+  const std::string megabyte(1 << 20, 'x');
+  while (write_all(hog.get(), megabyte)) continue;
+  EXPECT_EQ(must(free_space(folder.path())), 0);
+
+  must(co_await database->write([](Connection& db) { return insert_project(db, some_project()); }));
+  EXPECT_EQ(must(co_await database->read(&list_projects)).size(), 1);
 }
 
 TEST(Sqlite, AFullDiskIsNamedAndLeavesItUsable) {
