@@ -142,7 +142,7 @@ constexpr auto keys = std::to_array<Key>({
     {"pool.base", [](Value v, Settings& s) { return read_count(v, s.pool["base"], 1024); }},
     {"node.memory", [](Value v, Settings& s) { return read_size(v, s.node_memory, 256 * MiB); }},
     {"storage.max_size",
-     [](Value v, Settings& s) { return read_size(v, s.storage_max_size, GiB); }},
+     [](Value v, Settings& s) { return read_size(v, s.storage_max_size, 2 * GiB); }},
     {"storage.sandbox_bandwidth", read_bandwidth},
     {"storage.sandbox_iops",
      [](Value v, Settings& s) {

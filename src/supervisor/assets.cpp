@@ -19,17 +19,24 @@ namespace {
 
 using Fill = std::function<Result<void>(const std::string& folder)>;
 
-// The folder appears whole and synced, or not at all.
+// A recipe that was killed may have left a mount in there.
+Result<std::string> remove_draft(const std::string& path) {
+  return run_program({"rm", "-rf", "--one-file-system", path}, patient_deadline(5min));
+}
+
+// The folder appears whole and synced, or not at all. Only one may be under way in its parent.
 Result<void> make_whole(const std::string& path, const Fill& fill) {
-  const auto draft = path + ".new";
-  // A recipe that was killed may have left a mount in there.
-  const auto clear = [&] {
-    return run_program({"rm", "-rf", "--one-file-system", draft}, patient_deadline(5min));
-  };
-  TRY(clear());
+  TRY_LET(siblings, list_folder(parent_of(path)));
+  for (const auto& name : siblings) {
+    if (name.ends_with(".draft") || name.ends_with(".old")) {
+      std::ignore = remove_draft(parent_of(path) + "/" + name);
+    }
+  }
+  // The name is new, since the children of a run that was killed may still be writing.
+  const auto draft = fmt::format("{}.{}.draft", path, random_name(6));
   TRY(make_folder(draft, 0755));
   if (auto filled = fill(draft); !filled) {
-    std::ignore = clear();
+    std::ignore = remove_draft(draft);
     return filled;
   }
   TRY_LET(folder, open_file(draft, O_RDONLY | O_DIRECTORY));

@@ -5,6 +5,7 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/units.h"
+#include "supervisor/machine.h"
 
 namespace airlock::supervisor {
 namespace {
@@ -12,10 +13,9 @@ namespace {
 constexpr auto controllers = "+cpu +memory +pids";
 constexpr uint64_t cpu_period_us = 100'000;
 
-// What a VMM needs besides its guest's share: for QEMU, mostly translated code and I/O threads.
+// What a VMM needs besides its guest's share: for QEMU, mostly translated code.
 constexpr uint64_t extra_memory = 256 * MiB;
 constexpr uint64_t extra_cpu_us = cpu_period_us / 2;
-constexpr uint32_t extra_threads = 96;
 
 std::string installation_folder(const Layout& layout) {
   return "/sys/fs/cgroup/airlock-" + to_hex(sha256(layout.root)).substr(0, 12);
@@ -46,7 +46,7 @@ Result<Fd> Cgroups::make(const VmId& vm, Shape shape) const {
   // Page tables, KVM's among them, grow with the guest.
   const uint64_t memory = shape.memory_mib * MiB;
   TRY(limit("memory.max", std::to_string(memory + memory / 128 + extra_memory)));
-  TRY(limit("pids.max", std::to_string(shape.vcpus + extra_threads)));
+  TRY(limit("pids.max", std::to_string(max_threads(shape))));
   TRY(limit("cpu.max",
             fmt::format("{} {}", shape.vcpus * cpu_period_us + extra_cpu_us, cpu_period_us)));
   // Keeps a guest's memory off the host's swap device.

@@ -39,9 +39,21 @@ Result<void> lock_by(const Fd& file, Deadline deadline) {
   return {};
 }
 
+// Root runs programs that these name or hold.
+Result<void> check_only_we_write(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return fail_errno("examine {}", path);
+  if (status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) return {};
+  return fail(Code::forbidden,
+              "{} can be changed by others than root: if you trust what it holds, `chown root` and "
+              "`chmod go-w` it",
+              path);
+}
+
 // Claiming a folder changes its owner and mode, which must not happen to /home by a slip.
 Result<void> check_is_ours(const Layout& layout) {
-  if (exists(layout.server_lock())) return {};
+  if (exists(layout.settings())) TRY(check_only_we_write(layout.settings()));
+  if (exists(layout.server_lock())) return check_only_we_write(layout.root);
   TRY_LET(names, list_folder(layout.root));
   for (const auto& name : names) {
     if (name.ends_with(".toml") || name.ends_with(".log") || name == "lost+found") continue;

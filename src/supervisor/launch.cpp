@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <csignal>
@@ -52,6 +53,7 @@ Result<std::vector<Graft>> make_grafts(const Layout& layout, const Machine& mach
   const auto graft = [&](const Fd& folder, const std::string& place, uint64_t denied) {
     Fd tree(open_tree(folder.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH));
     mount_attr attributes{.attr_set = denied | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+                          .attr_clr = MOUNT_ATTR_NOEXEC & ~denied,
                           .propagation = MS_PRIVATE};
     if (!tree ||
         mount_setattr(tree.get(), "", AT_EMPTY_PATH, &attributes, sizeof attributes) != 0) {
@@ -107,13 +109,14 @@ Result<void> become_vmm(const Jail& jail, const Fd& console) {
   const rlim_t largest_file = std::max(shape.disk_mib, shape.memory_mib) * MiB;
   const rlimit file_size{largest_file, largest_file};
   const rlimit open_files{open_files_limit, open_files_limit};
+  const rlimit threads{max_threads(shape), max_threads(shape)};
   const rlimit no_core{0, 0};
   if (setsid() < 0 || setgroups(0, nullptr) != 0 || sethostname("jail", 4) != 0 ||
       dup2(nothing.get(), STDIN_FILENO) < 0 || dup2(console.get(), STDOUT_FILENO) < 0 ||
       dup2(console.get(), STDERR_FILENO) < 0 ||
       close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) != 0 ||
       setrlimit(RLIMIT_FSIZE, &file_size) != 0 || setrlimit(RLIMIT_NOFILE, &open_files) != 0 ||
-      setrlimit(RLIMIT_CORE, &no_core) != 0) {
+      setrlimit(RLIMIT_NPROC, &threads) != 0 || setrlimit(RLIMIT_CORE, &no_core) != 0) {
     return fail_errno("cut the VMM off from the supervisor");
   }
   return jail.machine.backend == Backend::firecracker ? become_firecracker(jail)
@@ -174,7 +177,11 @@ Result<Fd> launch_jailed(const Layout& layout, const Machine& machine, DiskRate 
 
   // If a step fails, or this process dies, the child reads the end of the line and exits.
   const uid_t uid = first_uid + pid;
-  TRY(record(pid));
+  if (auto recorded = record(pid); !recorded) {
+    ours = {};
+    waitpid(pid, nullptr, 0);
+    return Failure(recorded.error());
+  }
   TRY(share_files(own, uid));
   TRY(write_all(ours.get(), {reinterpret_cast<const char*>(&uid), sizeof uid}));
   TRY(await_exec(ours));

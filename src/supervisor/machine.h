@@ -23,6 +23,9 @@ struct Machine {
   std::optional<CheckpointId> origin;  // What it is restored from; without one it boots.
 };
 
+// QEMU does its disk I/O on up to 64 threads.
+inline uint32_t max_threads(Shape shape) { return shape.vcpus + 96; }
+
 // The files of a VM's own folder, and of a checkpoint's.
 inline constexpr std::string_view disk_file = "disk";
 inline constexpr std::string_view memory_file = "memory";

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/btrfs.h>
+#include <linux/fs.h>
 #include <linux/loop.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
@@ -62,7 +63,11 @@ Result<void> extend(const Layout& layout, const Fd& image, uint64_t step, uint64
 
 Result<void> make_image(const Layout& layout, std::optional<uint64_t> max_size) {
   const auto draft = layout.pool_image() + ".new";
-  TRY_LET(image, open_file(draft, O_RDWR | O_CREAT | O_TRUNC));
+  TRY(remove_tree(draft));
+  TRY_LET(image, open_file(draft, O_RDWR | O_CREAT | O_EXCL));
+  // On btrfs, preallocation would otherwise hold for only the first write of each block.
+  int in_place = FS_NOCOW_FL;
+  if (can_reflink(layout.pool())) ioctl(image.get(), FS_IOC_SETFLAGS, &in_place);
   OnExit discard([&] { ::unlink(draft.c_str()); });
   TRY(extend(layout, image, first_size, least_size, max_size));
   TRY(run_program({"mkfs.btrfs", "--quiet", "--nodiscard", "--label", "airlock", draft},
@@ -80,7 +85,11 @@ Result<Fd> open_loop_device(const Fd& pool) {
 }
 
 // Makes the filesystem as large as its image is now.
-Result<void> fill_image(const Fd& pool, const Fd& device) {
+Result<void> fill_image(const Layout& layout) {
+  TRY_LET(pool, open_file(layout.pool(), O_RDONLY | O_DIRECTORY));
+  TRY_LET(device, open_loop_device(pool));
+  // Spares the host caching each block twice, where its filesystem allows.
+  ioctl(device.get(), LOOP_SET_DIRECT_IO, 1);
   btrfs_ioctl_vol_args resize{.name = "max"};
   if (ioctl(device.get(), LOOP_SET_CAPACITY) != 0 ||
       ioctl(pool.get(), BTRFS_IOC_RESIZE, &resize) != 0) {
@@ -92,7 +101,7 @@ Result<void> fill_image(const Fd& pool, const Fd& device) {
 }  // namespace
 
 Result<void> mount_pool(const Layout& layout, std::optional<uint64_t> max_size) {
-  if (is_mounted(layout)) return {};
+  if (is_mounted(layout)) return exists(layout.pool_image()) ? fill_image(layout) : ok();
   TRY(make_folder(layout.pool(), 0755));
   if (!exists(layout.pool_image())) {
     TRY_LET(contents, list_folder(layout.pool()));
@@ -112,20 +121,14 @@ Result<void> mount_pool(const Layout& layout, std::optional<uint64_t> max_size) 
   TRY(run_program({"mount", "-t", "btrfs", "-o", "loop,noatime,nodiscard,nosuid,nodev",
                    layout.pool_image(), layout.pool()},
                   patient_deadline(60s)));
-  TRY_LET(pool, open_file(layout.pool(), O_RDONLY | O_DIRECTORY));
-  TRY_LET(device, open_loop_device(pool));
-  // Spares the host caching each block twice, where its filesystem allows.
-  ioctl(device.get(), LOOP_SET_DIRECT_IO, 1);
-  return fill_image(pool, device);
+  return fill_image(layout);
 }
 
 Result<void> grow_pool(const Layout& layout, std::optional<uint64_t> max_size) {
   if (!exists(layout.pool_image())) return fail(Code::no_space, "the pool has the whole disk");
   TRY_LET(image, open_file(layout.pool_image(), O_RDWR));
   TRY(extend(layout, image, pool_step, least_growth, max_size));
-  TRY_LET(pool, open_file(layout.pool(), O_RDONLY | O_DIRECTORY));
-  TRY_LET(device, open_loop_device(pool));
-  return fill_image(pool, device);
+  return fill_image(layout);
 }
 
 Result<void> unmount_pool(const Layout& layout) {

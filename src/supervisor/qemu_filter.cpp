@@ -1,11 +1,13 @@
 #include "supervisor/qemu_filter.h"
 
+#include <linux/falloc.h>
 #include <linux/filter.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include <array>
 #include <cstring>
 #include <memory>
 #include <vector>
@@ -20,19 +22,32 @@ namespace {
 // own filter then forbids it.
 constexpr std::string_view allowed_calls =
     "accept accept4 access arch_prctl brk clock_getres clock_gettime clock_nanosleep close dup "
-    "dup2 "
-    "epoll_create1 epoll_ctl epoll_pwait epoll_wait eventfd2 execve exit exit_group fallocate "
-    "fcntl "
+    "dup2 epoll_create1 epoll_ctl epoll_pwait epoll_wait eventfd2 execve exit exit_group fcntl "
     "fdatasync fstat fstatfs fsync ftruncate futex getcwd getegid geteuid getgid getpeername "
-    "getpid "
-    "getrandom getsockname getsockopt gettid gettimeofday getuid ioctl listen lseek madvise "
+    "getpid getrandom getsockname getsockopt gettid gettimeofday getuid listen lseek madvise "
     "membarrier mmap mprotect mremap msync munmap nanosleep newfstatat openat pipe2 poll ppoll "
-    "prctl "
-    "pread64 preadv prlimit64 pwrite64 pwritev read readlink readv recvfrom recvmsg "
-    "restart_syscall "
-    "rseq rt_sigaction rt_sigpending rt_sigprocmask rt_sigreturn rt_sigtimedwait sched_getaffinity "
-    "sched_yield seccomp sendmsg sendto set_robust_list set_tid_address setsockopt shutdown "
-    "sigaltstack signalfd4 statfs statx sysinfo tgkill uname write writev";
+    "prctl pread64 preadv prlimit64 pwrite64 pwritev read readlink readv recvfrom recvmsg "
+    "restart_syscall rseq rt_sigaction rt_sigpending rt_sigprocmask rt_sigreturn rt_sigtimedwait "
+    "sched_getaffinity sched_yield seccomp sendmsg sendto set_robust_list set_tid_address "
+    "setsockopt shutdown sigaltstack signalfd4 statfs statx sysinfo tgkill uname write writev";
+
+// A call that is allowed when some bits of one argument have this value.
+struct Narrowed {
+  int call;
+  unsigned argument;
+  uint64_t bits;
+  uint64_t value;
+};
+
+constexpr auto narrowed_calls = std::to_array<Narrowed>({
+    {SCMP_SYS(clone), 0, CLONE_THREAD | CLONE_NEWUSER, CLONE_THREAD},
+    // With KEEP_SIZE alone it would take space past the limit on a file's size.
+    {SCMP_SYS(fallocate), 1, FALLOC_FL_KEEP_SIZE, 0},
+    {SCMP_SYS(fallocate), 1, UINT32_MAX, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE},
+    // Those of KVM, and of terminals and sockets; none of a filesystem's.
+    {SCMP_SYS(ioctl), 1, 0xff00, 0xae00},
+    {SCMP_SYS(ioctl), 1, 0xff00, 0x5400},
+});
 
 std::vector<sock_filter> compiled;
 
@@ -49,12 +64,14 @@ Result<void> compile_qemu_filter() {
       return fail(Code::internal, "libseccomp does not know {}", name);
     }
   }
-  const scmp_arg_cmp only_threads{0, SCMP_CMP_MASKED_EQ, CLONE_THREAD | CLONE_NEWUSER,
-                                  CLONE_THREAD};
+  for (const auto& [call, argument, bits, value] : narrowed_calls) {
+    const scmp_arg_cmp test{argument, SCMP_CMP_MASKED_EQ, bits, value};
+    if (seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, 1, &test) != 0) {
+      return fail(Code::internal, "libseccomp refused a rule for system call {}", call);
+    }
+  }
   const Fd output(memfd_create("filter", MFD_CLOEXEC));
-  if (seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, SCMP_SYS(clone), 1, &only_threads) !=
-          0 ||
-      seccomp_export_bpf(filter.get(), output.get()) != 0) {
+  if (seccomp_export_bpf(filter.get(), output.get()) != 0) {
     return fail(Code::internal, "cannot compile QEMU's seccomp filter");
   }
   lseek(output.get(), 0, SEEK_SET);

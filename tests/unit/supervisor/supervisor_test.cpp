@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -75,7 +76,7 @@ TEST(QemuCommand, MapsACheckpointPrivatelyAndLoadsNoKernel) {
   EXPECT_THAT(command, Not(Contains("-kernel")));
 }
 
-TEST(QemuFilter, AllowsNoSocketProcessOrNamespace) {
+TEST(QemuFilter, AllowsNoSocketProcessNamespaceOrFilesystemTrick) {
   must(compile_qemu_filter());
   const pid_t child = fork();
   if (child == 0) {
@@ -84,7 +85,10 @@ TEST(QemuFilter, AllowsNoSocketProcessOrNamespace) {
                       syscall(SYS_getpid) > 0 &&
                       refused(syscall(SYS_socket, AF_UNIX, SOCK_STREAM, 0)) &&
                       refused(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)) &&
-                      refused(syscall(SYS_unshare, CLONE_NEWUSER));
+                      refused(syscall(SYS_unshare, CLONE_NEWUSER)) &&
+                      refused(syscall(SYS_fallocate, -1, FALLOC_FL_KEEP_SIZE, 0, 1)) &&
+                      !refused(syscall(SYS_fallocate, -1, 0, 0, 1)) &&
+                      refused(syscall(SYS_ioctl, -1, FICLONE, -1));
     syscall(SYS_exit_group, held ? 0 : 1);
   }
   int status = -1;
@@ -97,6 +101,19 @@ TEST(DataDirectory, ThatHoldsSomethingElseIsLeftAlone) {
   must(make_folder(folder / "photos", 0700));
   EXPECT_THAT(claim_data_directory(folder.path(), this_user()),
               FailsWith(Code::conflict, "photos"));
+}
+
+TEST(DataDirectory, ThatOthersCouldHavePreparedIsRefused) {
+  const TemporaryFolder folder;
+  const Layout layout{folder.path()};
+  must(replace_file(layout.settings(), "", 0666, Durability::survives_process));
+  EXPECT_THAT(claim_data_directory(layout.root, this_user()),
+              FailsWith(Code::forbidden, "airlock.toml"));
+
+  must(rename_path(layout.settings(), layout.server_lock()));
+  must(make_folder(layout.root, 0777));
+  EXPECT_THAT(claim_data_directory(layout.root, this_user()),
+              FailsWith(Code::forbidden, "others than root"));
 }
 
 TEST(DataDirectory, HasOneServer) {
