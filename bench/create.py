@@ -143,8 +143,6 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--rounds", type=int, default=100, help="samples for each row")
     rounds = max(1, parser.parse_args().rounds)
-    # `airlock stop` would otherwise stop the server that these name.
-    os.environ.pop("AIRLOCK_ADMIN_KEY", None)
 
     met = True
     with tempfile.TemporaryDirectory(prefix="airlock-bench-", dir="/var/tmp") as name:

@@ -130,6 +130,7 @@ class CommandLine {
   void add_data_dir(App& command) {
     command
         .add_option("--data-dir", layout_.root, "Default: $AIRLOCK_DATA_DIR, or /var/lib/airlock")
+        ->each([this](const std::string& /*path*/) { data_dir_named_ = true; })
         ->type_name("DIR");
   }
 
@@ -182,8 +183,8 @@ class CommandLine {
     server.add_option("--vmm", serve_.vmm, "Default: auto")->type_name("auto|firecracker|qemu");
     add_text(server, "--role", serve_.role, "ROLE", "Only `all` is built");
 
-    add(app_, "stop", "End every sandbox and the server (as root)",
-        [this] { return done(stop(layout_)); });
+    add(app_, "stop", "End every sandbox and the server",
+        [this] { return done(stop(layout_, data_dir_named_)); });
     add(app_, "prepare", "Download the runtime and build the base template (as root)", [this] {
       return done(prepare(refresh_));
     }).add_flag("--refresh", refresh_, "Do it again, for the newest packages");
@@ -288,6 +289,7 @@ class CommandLine {
 
   // What the parser fills in. Each command reads its own.
   Layout layout_{default_data_dir()};
+  bool data_dir_named_ = false;
   ServeOptions serve_;
   SandboxOptions sandbox_;
   CommandOptions command_;
@@ -310,6 +312,7 @@ void fill_closed_descriptors() {
 int main(int argc, char** argv) {
   airlock::cli::fill_closed_descriptors();
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);  // If it came ignored, no child's failure could be seen.
   try {
     return airlock::cli::CommandLine().run({argv + 1, argv + argc});
   } catch (const std::exception& exception) {

@@ -20,7 +20,8 @@ struct ServeOptions {
 Result<void> serve(const Layout& layout, const ServeOptions& options);
 
 // Ends every sandbox and the server, and unmounts the pool.
-Result<void> stop(const Layout& layout);
+// A data directory that was named by the flag always wins over a server named by AIRLOCK_ADMIN_KEY.
+Result<void> stop(const Layout& layout, bool named_by_flag);
 
 Result<void> prepare(bool refresh);
 

@@ -59,8 +59,9 @@ class Service {
   Task<Result<void>> run() {
     CO_TRY_LET(control, co_await control::Control::open(layout_.database(), node_));
     control_ = control;
-    auto outcome = co_await bring_up();
-    if (outcome) outcome = co_await serve();
+    const auto up = co_await unless(until_readable(signals_), bring_up());
+    auto outcome = up.value_or(ok());
+    if (up && outcome) outcome = co_await serve();
     co_await server_.stop(deadline_in(2s));
     co_await control_->shutdown();
     co_await node_.shutdown();
@@ -80,7 +81,11 @@ class Service {
     handler_ = api::make_handler(control_->accounts(), control_->sandboxes(), domain_,
                                  [this] { return stop_everything(); });
     CO_TRY_LET(status, co_await node_.status());
-    print_banner(status);
+    if (status.unready) {
+      log::error("serving the sandboxes that are here at {}, but {}", url_, *status.unready);
+    } else {
+      print_banner(status);
+    }
     co_return ok();
   }
 
@@ -89,6 +94,7 @@ class Service {
     const auto known = text.and_then(&parse_access).value_or(Access{});
     CO_TRY_LET(keys, co_await control_->accounts().bootstrap({known.api_key, known.admin_key}));
     const auto access = serialize(Access{url_, domain_, keys.api_key, keys.admin_key});
+    if (text == access) co_return ok();
     co_return co_await offload([&] {
       return replace_file(layout_.access(), access, 0640, Durability::survives_power_loss);
     });

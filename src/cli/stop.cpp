@@ -55,10 +55,12 @@ Result<void> stop_local_server(const Layout& layout, pid_t pid) {
 
 }  // namespace
 
-Result<void> stop(const Layout& named) {
+Result<void> stop(const Layout& named, bool named_by_flag) {
   const char* url = std::getenv("E2B_API_URL");
   const char* admin_key = std::getenv("AIRLOCK_ADMIN_KEY");
-  if (url != nullptr && admin_key != nullptr) return run_loop(ask_to_stop(url, admin_key));
+  if (!named_by_flag && url != nullptr && admin_key != nullptr && *admin_key != '\0') {
+    return run_loop(ask_to_stop(url, admin_key));
+  }
 
   std::error_code error;
   const Layout layout{std::filesystem::canonical(named.root, error)};

@@ -42,18 +42,27 @@ Result<void> collect_checkpoints(const Layout& layout, const std::set<Checkpoint
 
 }  // namespace
 
-Task<Result<std::vector<Adopted>>> adopt_leftovers(vmm::Host host) {
+Task<Result<std::vector<storage::VmRecord>>> clear_unassigned(vmm::Host host) {
   CO_TRY(co_await offload([&] { return storage::remove_unfinished_checkpoints(host.layout); }));
   CO_TRY_LET(vms, co_await offload([&] { return list_vms(host.layout); }));
-  std::vector<Adopted> adopted;
+  std::vector<storage::VmRecord> assigned;
   for (const auto& vm : vms) {
     const auto record = co_await offload([&] { return storage::read_vm_record(host.layout, vm); });
     if (!record && record.error().code == Code::unsupported) co_return Failure(record.error());
-    if (!record || !record->tenant) {
+    if (record && record->tenant) {
+      assigned.push_back(*record);
+    } else {
       CO_TRY(co_await clear_away(host, vm, record));
-      continue;
     }
-    adopted.push_back({*record->tenant, std::make_shared<Instance>(host, record->machine)});
+  }
+  co_return assigned;
+}
+
+Task<Result<std::vector<Adopted>>> adopt_leftovers(vmm::Host host) {
+  CO_TRY_LET(records, co_await clear_unassigned(host));
+  std::vector<Adopted> adopted;
+  for (const auto& record : records) {
+    adopted.push_back({*record.tenant, std::make_shared<Instance>(host, record.machine)});
     CO_TRY(co_await adopted.back().instance->adopt());
   }
   co_return adopted;

@@ -14,8 +14,11 @@ struct Adopted {
   std::shared_ptr<Instance> instance;
 };
 
-// Adopts the VMs that belong to sandboxes, dead ones too, and destroys the rest. A folder whose
+// Destroys the VMs that belong to no sandbox, and gives the records of the rest. A folder whose
 // record cannot be read may hold somebody's work, and is set aside.
+Task<Result<std::vector<storage::VmRecord>>> clear_unassigned(vmm::Host host);
+
+// Does that, and adopts the rest, dead ones too.
 Task<Result<std::vector<Adopted>>> adopt_leftovers(vmm::Host host);
 
 // Removes the checkpoints and runtimes that neither the template nor an adopted VM has any use for.

@@ -43,19 +43,24 @@ Task<Result<void>> Node::bring_up(Listener& listener) {
   CO_TRY_LET(adopted, co_await adopt_leftovers(host));
   room_ = std::make_shared<storage::Room>(host.layout, host.supervisor);
   co_await room_->refresh();
-  CO_TRY(co_await choose_backend());
-  CO_TRY(co_await collect_unused(host, *base_, adopted));
-
-  for (auto& [tenant, instance] : adopted) {
+  for (const auto& [tenant, instance] : adopted) {
     const auto held = std::make_shared<Held>();
     held->epoch = tenant.epoch;
     held->memory_mib = instance->machine().shape.memory_mib;
-    held->instance = std::move(instance);
+    held->instance = instance;
     admitted_mib_ += held->memory_mib;
     held_.emplace(tenant.sandbox, held);
     mark_running(executor, tenant.sandbox, *held);
   }
   room_->start(executor);
+
+  if (const auto chosen = co_await choose_backend(); !chosen) {
+    if (held_.empty()) co_return chosen;
+    // The sandboxes that are here must stay within reach, if only to be killed.
+    unready_ = "no sandbox can be made until the server is restarted: " + chosen.error().message;
+    co_return ok();
+  }
+  CO_TRY(co_await collect_unused(host, *base_, adopted));
   warm_pool_ = std::make_shared<WarmPool>(host, *base_, [this] { return warm_vms_wanted(); });
   warm_pool_->start(executor);
   co_return ok();
@@ -64,25 +69,35 @@ Task<Result<void>> Node::bring_up(Listener& listener) {
 Task<Result<void>> Node::choose_backend() {
   std::vector<std::string> failures;
   for (const auto& choice : config_.backends) {
+    backend_ = choice;
     auto base = co_await boot_base_template(config_.host, choice.backend, config_.runtime,
                                             config_.base_image);
     if (base) {
       base_ = std::move(*base);
-      backend_ = choice;
       if (!failures.empty()) backend_.reason += fmt::format(" ({})", join(failures, "; "));
       co_return ok();
     }
-    // A full disk says nothing of the backend, and must not cost the host its isolation.
-    if (base.error().code == Code::no_space) co_return Failure(base.error());
+    // Only a backend that has never run a guest here may cost the host its isolation.
+    co_await room_->refresh();
+    CO_TRY(room_->check());
     failures.push_back(fmt::format("{}: {}", to_string(choice.backend), base.error().message));
+    const bool has_run = std::ranges::any_of(held_, [&](const auto& entry) {
+      return entry.second->instance->machine().backend == choice.backend;
+    });
+    if (base.error().code != Code::unsupported || has_run) break;
   }
   co_return fail(Code::unavailable, "{}", join(failures, "; "));
 }
 
 Task<void> Node::shutdown() {
-  listener_ = nullptr;
-  if (warm_pool_) co_await warm_pool_->stop();
+  if (std::exchange(listener_, nullptr) == nullptr) co_return;
   if (room_) co_await room_->stop();
+  if (warm_pool_) {
+    co_await warm_pool_->stop();
+  } else if (const auto cleared = co_await clear_unassigned(config_.host); !cleared) {
+    // bring_up() may have been cut short in the middle of a boot.
+    log::warn("{}", cleared.error().message);
+  }
 }
 
 // Warm VMs use only what sandboxes leave over, the CPU as well as the memory.
@@ -147,6 +162,7 @@ Task<Result<void>> Node::provide_vm(Held& held, const StartSandbox& sandbox) {
 }
 
 Task<Result<void>> Node::start(StartSandbox sandbox) {
+  if (unready_) co_return fail(Code::unavailable, "{}", *unready_);
   if (sandbox.template_id != base_->description.id) {
     co_return fail(Code::not_found, "this node has no template {}", sandbox.template_id.str());
   }
@@ -163,6 +179,9 @@ Task<Result<void>> Node::start(StartSandbox sandbox) {
 
   auto started = co_await provide_vm(*held, sandbox);
   if (started) started = co_await held->instance->assign({sandbox.id, sandbox.epoch});
+  if (started && held->instance->death()) {
+    started = fail(Code::internal, "{}", *held->instance->death());
+  }
   if (started && held->doomed) started = killed_while_starting();
   if (started) {
     mark_running(co_await this_executor, sandbox.id, *held);
@@ -196,7 +215,7 @@ void Node::forget(const SandboxId& id, Held& held) {
   const auto place = held_.find(id);
   if (place != held_.end() && place->second.get() == &held) held_.erase(place);
   changed_.notify_all();
-  warm_pool_->reconsider();
+  if (warm_pool_) warm_pool_->reconsider();
 }
 
 Task<Result<void>> Node::end(SandboxId id, HeldPtr held, Disk disk) {
@@ -241,11 +260,12 @@ Task<Result<std::vector<HeldSandbox>>> Node::list() {
 
 Task<Result<Status>> Node::status() {
   co_return Status{.backend = backend_,
-                   .templates = {base_->description},
+                   .templates = base_ ? std::vector{base_->description} : std::vector<Template>(),
+                   .unready = unready_,
                    .memory_capacity_mib = config_.memory_capacity_mib,
                    .memory_admitted_mib = admitted_mib_,
                    .sandboxes = held_.size() - waiting_,
-                   .warm_vms = warm_pool_->size(),
+                   .warm_vms = warm_pool_ ? warm_pool_->size() : 0,
                    .pool_hits = pool_hits_,
                    .pool_misses = pool_misses_,
                    .cgroup_limits = cgroup_limits_};

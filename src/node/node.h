@@ -39,7 +39,8 @@ class Node final : public Service {
   // other call may come before it has succeeded. The listener must live until shutdown().
   Task<Result<void>> bring_up(Listener& listener);
 
-  // Destroys the warm VMs. Sandboxes run on.
+  // Destroys the VMs that belong to no sandbox, also after a bring_up() that failed or was
+  // cancelled.
   Task<void> shutdown();
 
   Task<Result<void>> start(StartSandbox sandbox) override;
@@ -76,7 +77,8 @@ class Node final : public Service {
   Listener* listener_ = nullptr;
   BackendChoice backend_;
   bool cgroup_limits_ = false;
-  std::optional<BootedTemplate> base_;
+  std::optional<BootedTemplate> base_;  // Either this and a warm pool,
+  std::optional<std::string> unready_;  // or why there are none.
   std::shared_ptr<storage::Room> room_;
   std::shared_ptr<WarmPool> warm_pool_;
 

@@ -30,8 +30,9 @@ struct HeldSandbox {
 struct Status {
   BackendChoice backend;
   std::vector<Template> templates;
-  uint64_t memory_capacity_mib = 0;  // With overcommit.
-  uint64_t memory_admitted_mib = 0;  // Of sandboxes; warm VMs give way to them.
+  std::optional<std::string> unready;  // Why it can start no sandbox, if it cannot.
+  uint64_t memory_capacity_mib = 0;    // With overcommit.
+  uint64_t memory_admitted_mib = 0;    // Of sandboxes; warm VMs give way to them.
   size_t sandboxes = 0;
   size_t warm_vms = 0;
   uint64_t pool_hits = 0;

@@ -1,7 +1,6 @@
 #include "node/templates.h"
 
 #include "base/digest.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "base/workers.h"
 #include "node/instance.h"
@@ -29,14 +28,22 @@ Task<Result<void>> settle(Instance& instance, std::string user) {
   co_return co_await call(instance, request);
 }
 
+Task<Result<void>> boot(Instance& instance, const Layout& layout, const ImageId& image) {
+  const auto disk = fmt::format("{}/{}", layout.image(image), supervisor::disk_file);
+  CO_TRY(co_await instance.launch(disk));
+  // On KVM a boot takes a second, and one that never ends is how a broken KVM shows.
+  const auto boot_time = instance.machine().backend == Backend::qemu_emulated ? 3min : 30s;
+  co_return co_await instance.activate(std::nullopt, patient_deadline(boot_time));
+}
+
 Task<Result<void>> boot_and_checkpoint(Instance& instance, const Layout& layout,
                                        const ImageId& image, const BootedTemplate& result,
                                        const storage::Manifest& manifest) {
-  CO_TRY(
-      co_await instance.launch(fmt::format("{}/{}", layout.image(image), supervisor::disk_file)));
-  // On KVM a boot takes a second, and one that never ends is how a broken KVM shows.
-  const auto boot_time = result.backend == Backend::qemu_emulated ? 3min : 30s;
-  CO_TRY(co_await instance.activate(std::nullopt, patient_deadline(boot_time)));
+  if (const auto booted = co_await boot(instance, layout, image); !booted) {
+    const Code cause = booted.error().code;
+    const bool host_is_full = cause == Code::no_space || cause == Code::exhausted;
+    co_return fail(host_is_full ? cause : Code::unsupported, "{}", booted.error().message);
+  }
   CO_TRY(co_await with_deadline(settle(instance, result.description.default_user),
                                 patient_deadline(3min), "the first commands did not end in time"));
   const auto& id = result.checkpoint;
@@ -69,7 +76,12 @@ Task<Result<BootedTemplate>> boot_base_template(vmm::Host host, Backend backend,
   const BootedTemplate base{description, backend, runtime,
                             *CheckpointId::parse(digest.substr(0, 32))};
 
-  if (!exists(host.layout.checkpoint(base.checkpoint))) {
+  const auto stored =
+      co_await offload([&] { return storage::read_manifest(host.layout, base.checkpoint); });
+  if (!stored && stored.error().code != Code::not_found) {
+    co_return fail(Code::internal, "{}", stored.error().message);
+  }
+  if (!stored) {
     log::info("booting the base template on {}", to_string(backend));
     auto machine = base.new_machine();
     machine.origin.reset();

@@ -19,6 +19,7 @@ struct BootedTemplate {
 
 // Boots `base` and checkpoints it, unless that has been done for this very backend, runtime, image
 // and CPU. Either way a clone is then restored, so success proves that the backend works today.
+// Code::unsupported means that the backend could not boot a guest at all.
 Task<Result<BootedTemplate>> boot_base_template(vmm::Host host, Backend backend, RuntimeId runtime,
                                                 ImageId image);
 

@@ -40,7 +40,9 @@ std::string Vm::last_words() const {
 
 Task<std::string> Vm::ended() {
   std::ignore = co_await process_.wait_readable();
-  const auto ending = co_await host_.supervisor->remove(machine_.id);
+  // Calls to the guest are waiting for this, so a busy supervisor costs only the detail.
+  const auto ending = co_await with_deadline(host_.supervisor->remove(machine_.id),
+                                             patient_deadline(1s), "the supervisor is busy");
   co_return fmt::format("the VMM {}{}", ending.value_or("ended"), last_words());
 }
 

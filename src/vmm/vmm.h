@@ -37,7 +37,7 @@ class Vm {
   // is. That one may then be laid over it; without this call, it never is.
   virtual void committed(const CheckpointId& checkpoint) = 0;
 
-  // Waits until the VMM ends, takes its jail down, and says why it ended.
+  // Waits until the VMM ends, and says why it did. kill() must still follow.
   Task<std::string> ended();
 
   // Ends the VMM and takes its jail down. Its files stay.

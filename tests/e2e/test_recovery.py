@@ -47,6 +47,41 @@ def test_stop_leaves_no_process_and_no_mount(start_server):
     server.start_again().assert_holds_only()
 
 
+def test_stop_with_a_data_directory_never_reaches_another_server(server, start_server):
+    doomed = start_server(warm=0)
+    other = {"E2B_API_URL": server.url, "AIRLOCK_ADMIN_KEY": server.access["adminKey"]}
+    doomed.cli("stop", "--data-dir", doomed.data, env=other)
+    assert doomed.process.wait(patience()) == 0
+    assert server.is_ready()
+
+
+def test_sigterm_while_the_template_boots_leaves_no_vm(empty_server):
+    empty_server.launch()
+    wait_for(lambda: "booting" in empty_server.log_tail() and empty_server.vm_ids(), seconds=600)
+    assert empty_server.end(signal.SIGTERM) == 0
+    assert empty_server.processes() == {}
+    assert os.listdir(empty_server.data / "pool/vms") == []
+
+
+def test_sandboxes_stay_within_reach_when_the_template_is_damaged(start_server):
+    server = start_server(warm=0)
+    witness = server.create()
+    server.end(signal.SIGTERM)
+    (state,) = server.data.glob("pool/checkpoints/*/state")
+    whole = state.read_bytes()
+    try:
+        state.write_bytes(whole[:100])
+        server.launch(warm=0)
+        wait_for(lambda: "no sandbox can be made" in server.log_tail())
+        assert not server.is_ready()
+        refusal = server.api("POST", "/airlock/v1/sandboxes", {}).expect(503)
+        assert str(state.parent) in refusal.json["message"]
+        assert server.output(witness, "echo alive") == "alive\n"
+        server.kill(witness)
+    finally:
+        state.write_bytes(whole)
+
+
 def timed(function, *arguments):
     began = time.monotonic()
     return function(*arguments), time.monotonic() - began

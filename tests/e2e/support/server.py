@@ -71,6 +71,12 @@ class Server:
             shutil.rmtree(self.folder)
 
     def start(self, settings="", warm=2):
+        self.launch(settings, warm)
+        wait_for(self.is_ready, seconds=600)
+        self.access = json.loads((self.data / "state/access.json").read_text())
+        return self
+
+    def launch(self, settings="", warm=2):
         self.settings, self.warm = settings, warm
         config = self.folder / "airlock.toml"
         config.write_text(f"timeout_scale = {SLOWDOWN}\n{settings}\n[pool]\nbase = {warm}\n")
@@ -85,9 +91,6 @@ class Server:
                 stderr=log,
                 start_new_session=True,
             )
-        wait_for(self.is_ready, seconds=600)
-        self.access = json.loads((self.data / "state/access.json").read_text())
-        return self
 
     def is_ready(self):
         assert self.process.poll() is None, f"the server has exited:\n{self.log_tail()}"
