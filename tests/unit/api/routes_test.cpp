@@ -29,7 +29,7 @@ Task<std::string> read_until(net::Call& call, std::string text) {
   std::string seen;
   while (seen.find(text) == std::string::npos) {
     const auto piece = must(co_await call.read());
-    if (piece.empty()) throw std::runtime_error("the body ended without " + text + ": " + seen);
+    if (piece.empty()) throw std::runtime_error(fmt::format("no {} in: {}", text, seen));
     seen += piece;
   }
   co_return seen;
