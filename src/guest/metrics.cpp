@@ -75,7 +75,7 @@ Task<void> Metrics::keep_sampling(std::shared_ptr<Metrics> self) {
 
 void Metrics::restart() {
   history_.clear();
-  next_sample_ = deadline_in(5ms);
+  next_sample_ = deadline_in(1s);
   restarted_.notify_all();
 }
 

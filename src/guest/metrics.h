@@ -22,10 +22,10 @@ struct CpuTimes {
 // The sandbox's use of its machine over the last hour.
 class Metrics {
  public:
-  // Takes a sample at each restart(), and at every interval after it.
+  // Takes a sample soon after each restart(), and at every interval after it.
   static Task<void> keep_sampling(std::shared_ptr<Metrics> self);
 
-  // Forgets the history. The first sample is taken later, so that it delays no reply.
+  // Forgets the history. The first sample is taken later, so that it delays no first command.
   void restart();
 
   Result<pb::Metrics> report(const pb::GetMetrics& call) const;

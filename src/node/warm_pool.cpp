@@ -17,11 +17,21 @@ Task<void> destroy(std::shared_ptr<Instance> instance) {
   }
 }
 
-// A clone faults in its memory, and an emulator translates its code, at first use. This is that
-// use.
-Task<Result<void>> rehearse(Instance& instance, std::string user) {
+pb::Identity stand_in(std::string host_name, std::string user) {
+  pb::Identity identity;
+  identity.set_host_name(std::move(host_name));
+  identity.set_default_user(std::move(user));
+  identity.add_environment()->set_name("WARMING");
+  return identity;
+}
+
+// A clone faults in its memory, and an emulator translates its code, at first use. So this does
+// once what a create and its first command will do. The real identity leaves no trace of it.
+Task<Result<void>> rehearse(Instance& instance, std::string user, Deadline deadline) {
+  CO_TRY(co_await instance.activate(stand_in("warming", user), deadline));
   CO_TRY(co_await run_line(instance, user, "HISTFILE= bash -i -l <<<true", Terminal::with));
-  co_return co_await run_line(instance, user, "/bin/echo", Terminal::without);
+  CO_TRY(co_await run_line(instance, user, "/bin/echo", Terminal::without));
+  co_return co_await instance.activate(stand_in("warm", user), deadline);
 }
 
 }  // namespace
@@ -53,9 +63,8 @@ std::shared_ptr<Instance> WarmPool::take_unwanted() {
 Task<Result<void>> WarmPool::warm(Instance& instance) {
   CO_TRY(co_await instance.launch(storage::checkpoint_disk(host_.layout, source_.checkpoint)));
   const auto deadline = patient_deadline(60s);
-  CO_TRY(co_await instance.activate(std::nullopt, deadline));
-  co_return co_await with_deadline(rehearse(instance, source_.description.default_user), deadline,
-                                   "the first command did not end in time");
+  co_return co_await with_deadline(rehearse(instance, source_.description.default_user, deadline),
+                                   deadline, "the guest did not answer in time");
 }
 
 Task<Result<void>> WarmPool::add_one() {
