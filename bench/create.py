@@ -1,4 +1,4 @@
-"""Measures creates from a client, over HTTP, beside the bare VMM. docs/performance.md has the method."""
+"""Measures creates over HTTP, beside the bare VMM. docs/performance.md has the method."""
 
 import argparse
 import http.client
@@ -104,7 +104,8 @@ def measure(client: Client, data: Path, kind: str, rounds: int) -> Samples:
     samples = Samples()
     counter, warm_vms = ("poolHits", 1) if kind == "hit" else ("poolMisses", 0)
     command = [str(PROGRAMS / "bare_restore"), str(data)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as bare:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0) as bare:
         assert bare.stdin and bare.stdout
         for _ in range(rounds):
             wait_until(lambda: client.status()["warmVms"] == warm_vms, "the warm pool")
@@ -135,7 +136,9 @@ def report(kind: str, samples: Samples) -> bool:
     ]:
         figures = "".join(f"{percentile(values, share):9.1f}" for share in (0.5, 0.9, 0.99))
         ratio = percentile(values, 0.5) / floor
-        print(f"{kind:6}{name:24}{len(values):5}{figures}{ratio:11.3f}  {note}".rstrip(), flush=True)
+        print(
+            f"{kind:6}{name:24}{len(values):5}{figures}{ratio:11.3f}  {note}".rstrip(), flush=True
+        )
     return met
 
 
