@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <filesystem>
@@ -94,15 +95,14 @@ Result<void> Upload::publish() {
   TRY(check(fchown(fd(), owner.uid, owner.gid)));
   TRY(make_folders(folder, owner));
 
-  const auto linked = link_draft(destination_);
+  auto linked = link_draft(destination_);
   const bool is_new = linked.has_value();
   if (!is_new) {
     if (linked.error().code != Code::already_exists) return linked;
-    struct stat old{};
-    TRY(check(lstat(destination_.c_str(), &old)));
-    if (old.st_nlink > 1) return copy_over();
-    const auto replaced = replace(old);
-    if (!replaced) return replaced.error().code == Code::conflict ? copy_over() : replaced;
+    const Fd old(::open(destination_.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+    if (old) return copy_over(old);
+    if (errno != ETXTBSY) return Failure(error_from_errno(errno));
+    TRY(replace());
   }
   // Watchers get the events of an ordinary write. Somebody may have removed the file already.
   if (const auto named = open_file(destination_, O_WRONLY | O_NOFOLLOW | O_NONBLOCK)) {
@@ -117,8 +117,10 @@ Result<void> Upload::link_draft(const std::string& path) const {
   return check(linkat(fd(), "", AT_FDCWD, path.c_str(), AT_EMPTY_PATH));
 }
 
-// Code::conflict if something is mounted on the file.
-Result<void> Upload::replace(const struct stat& old) const {
+// For a program that is running, which cannot be written in place.
+Result<void> Upload::replace() const {
+  struct stat old{};
+  TRY(check(lstat(destination_.c_str(), &old)));
   // A set-user-id bit must not come to stand for another user.
   const User& owner = target_.caller.user;
   const bool same_owner = old.st_uid == owner.uid && old.st_gid == owner.gid;
@@ -130,18 +132,15 @@ Result<void> Upload::replace(const struct stat& old) const {
       join_path(parent_of(destination_), std::string(draft_prefix) + random_name(12));
   TRY(link_draft(name));
   OnExit discard([&] { unlink(name.c_str()); });
-  if (rename(name.c_str(), destination_.c_str()) != 0) {
-    if (errno == EBUSY) return fail(Code::conflict, "it is a mount point");
-    return Failure(error_from_errno(errno));
-  }
+  TRY(check(rename(name.c_str(), destination_.c_str())));
   discard.dismiss();
   return ok();
 }
 
-// For a file that has other names, all of which must show the new bytes.
-Result<void> Upload::copy_over() const {
+// The file stays the same one, so that whoever has it open, watches it or has linked it sees the
+// new bytes.
+Result<void> Upload::copy_over(const Fd& file) const {
   TRY_LET(size, file_size(fd()));
-  TRY_LET(file, open_file(destination_, O_WRONLY | O_NONBLOCK));
   // A full disk is met here, before the old bytes are touched.
   const auto length = static_cast<off_t>(size);
   if (size > 0 && fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, length) != 0 && errno == ENOSPC) {
@@ -163,7 +162,10 @@ Result<void> Upload::settle_in_place(int file) const {
     // The kernel's own files have no size, and are not to be given away. Some filesystems have no
     // owners at all.
     const User& owner = target_.caller.user;
-    if (is_draft_ || status.st_blocks > 0) std::ignore = fchown(file, owner.uid, owner.gid);
+    const bool same_owner = status.st_uid == owner.uid && status.st_gid == owner.gid;
+    if (!same_owner && (is_draft_ || status.st_blocks > 0)) {
+      std::ignore = fchown(file, owner.uid, owner.gid);
+    }
     TRY(write_metadata(file, metadata_));
   }
   if (fsync(file) != 0 && errno != EINVAL) return Failure(error_from_errno(errno));

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/stat.h>
-
 #include <optional>
 #include <string>
 #include <string_view>
@@ -38,8 +36,8 @@ class Upload {
   Result<void> open_directly(const std::string& path, int flags);
   Result<void> publish();
   Result<void> link_draft(const std::string& path) const;
-  Result<void> replace(const struct stat& old) const;
-  Result<void> copy_over() const;
+  Result<void> replace() const;
+  Result<void> copy_over(const Fd& file) const;
   Result<void> settle_in_place(int file) const;
 
   Target target_;

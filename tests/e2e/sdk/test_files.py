@@ -26,6 +26,22 @@ def test_a_file_comes_back_as_it_was_written(sandbox, folder, options):
         assert sandbox.files.read(path, format="bytes") == data
 
 
+def test_a_rewritten_file_stays_the_one_that_programs_have_open(sandbox, folder):
+    path = f"{folder}/log"
+    sandbox.files.write(path, "a long first text")
+    inode = run(sandbox, f"stat -c %i {path}").stdout
+    sandbox.files.write(path, "short")
+    assert run(sandbox, f"stat -c %i {path}; cat {path}").stdout == f"{inode}short"
+
+
+def test_a_program_that_is_running_can_be_rewritten(sandbox, folder):
+    path = f"{folder}/program"
+    running = f"until [ /proc/$!/exe -ef {path} ]; do sleep 0.1; done"
+    pid = run(sandbox, f"cp /bin/sleep {path}; {path} 999 &>/dev/null & {running}; echo $!").stdout
+    sandbox.files.write(path, "#!/bin/sh\necho new")
+    assert run(sandbox, f"{path}; kill {pid}").stdout == "new\n"
+
+
 def test_several_files_go_in_one_call(sandbox, folder):
     files = [{"path": f"{folder}/{name}", "data": name} for name in ("a", "sub/b", "sub/c")]
     assert [each.name for each in sandbox.files.write_files(files)] == ["a", "b", "c"]
