@@ -31,15 +31,15 @@ Task<void> serve(std::shared_ptr<Services> services, net::Exchange& exchange) {
 }  // namespace
 
 net::Handler make_handler(control::Accounts& accounts, control::Sandboxes& sandboxes,
-                          std::string domain, std::function<Task<Result<void>>()> stop_server) {
-  auto services = std::make_shared<Services>(Services{accounts, sandboxes, std::move(domain),
-                                                      EndWatch(sandboxes), std::move(stop_server)});
+                          std::string domain, Hooks hooks) {
+  auto services = std::make_shared<Services>(
+      Services{accounts, sandboxes, std::move(domain), EndWatch(sandboxes), std::move(hooks)});
   return [services](net::Exchange& exchange) { return serve(services, exchange); };
 }
 
 Task<void> answer_not_ready(net::Exchange& exchange) {
   co_await Conversation(exchange).refuse(
-      error_response({Code::unavailable, "the server is starting"}));
+      error_response({Code::unavailable, "the server is starting; try again shortly"}));
 }
 
 }  // namespace airlock::api

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "control/accounts.h"
@@ -8,11 +9,17 @@
 
 namespace airlock::api {
 
+// What only the server's owner can do.
+struct Hooks {
+  std::function<Task<Result<void>>()> stop_server;
+  std::function<Task<Result<void>>()> keys_revoked;
+};
+
 // Answers every route: E2B's control API, envd, and Airlock's own. Sandboxes are also known as
 // `<port>-<id>.<domain>`, where the domain may end in a port. The control plane must outlive every
 // call of the handler.
 net::Handler make_handler(control::Accounts& accounts, control::Sandboxes& sandboxes,
-                          std::string domain, std::function<Task<Result<void>>()> stop_server);
+                          std::string domain, Hooks hooks);
 
 // Answers every route with 503, until the handler above can be made.
 Task<void> answer_not_ready(net::Exchange& exchange);

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <string>
 
+#include "api/api.h"
 #include "control/accounts.h"
 #include "control/sandboxes.h"
 
@@ -35,7 +35,7 @@ struct Services {
   control::Sandboxes& sandboxes;
   std::string domain;
   EndWatch end_watch;
-  std::function<Task<Result<void>>()> stop_server;
+  Hooks hooks;
 };
 
 inline bool means_no_sandbox(const Error& error) {

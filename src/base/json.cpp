@@ -1,6 +1,6 @@
 #include "base/json.h"
 
-#include <boost/json/parse.hpp>
+#include <boost/json/parser.hpp>
 #include <cmath>
 
 #include "base/text.h"
@@ -28,11 +28,16 @@ Result<json::object> parse_json_object(std::string_view text) {
   json::parse_options options;
   options.max_depth = max_json_depth;
   boost::system::error_code error;
-  auto value = json::parse(text, error, {}, options);
+  json::parser parser({}, options);
+  const size_t reached = parser.write(text, error);
   if (error == json::error::too_deep) {
     return fail(Code::invalid_argument, "the JSON is nested more than {} deep", max_json_depth);
   }
-  if (error) return fail(Code::invalid_argument, "not valid JSON: {}", error.message());
+  if (error) {
+    return fail(Code::invalid_argument, "not valid JSON: {} at byte {}", error.message(),
+                reached + 1);
+  }
+  auto value = parser.release();
   if (!value.is_object()) return fail(Code::invalid_argument, "the JSON must be an object");
   return std::move(value.get_object());
 }

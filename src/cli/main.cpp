@@ -207,6 +207,7 @@ class CommandLine {
                      [this] { return exec(layout_, id_, command_); });
     add_id(again);
     add_command_options(again);
+    again.add_flag("-i,-t")->group("");  // Docker's habit; both are the default.
 
     App& login = add(app_, "shell", "Open a shell in a sandbox", [this]() -> Result<int> {
       if (command_.argv.empty()) return shell(layout_, id_, command_);

@@ -79,7 +79,8 @@ class Service {
     CO_TRY(co_await node_.bring_up(*control_));
     CO_TRY(co_await control_->start());
     handler_ = api::make_handler(control_->accounts(), control_->sandboxes(), domain_,
-                                 [this] { return stop_everything(); });
+                                 {.stop_server = [this] { return stop_everything(); },
+                                  .keys_revoked = [this] { return publish_access(); }});
     CO_TRY_LET(status, co_await node_.status());
     if (status.unready) {
       log::error("serving the sandboxes that are here at {}, but {}", url_, *status.unready);
@@ -90,6 +91,7 @@ class Service {
   }
 
   Task<Result<void>> publish_access() {
+    const auto turn = co_await publishing_.lock();
     const auto text = co_await offload([this] { return read_file(layout_.access()); });
     const auto known = text.and_then(&parse_access).value_or(Access{});
     CO_TRY_LET(keys, co_await control_->accounts().bootstrap({known.api_key, known.admin_key}));
@@ -156,6 +158,7 @@ class Service {
   std::string domain_;
   net::Handler handler_ = api::answer_not_ready;
   net::Server server_;
+  Mutex publishing_;
   Condition stopping_;
   bool stopped_ = false;
 };

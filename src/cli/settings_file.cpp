@@ -181,8 +181,9 @@ std::string suggestion_for(std::string_view unknown, Value value) {
       const auto section = section_of(key.name);
       return std::pair(section.empty() ? SIZE_MAX : edit_distance(unknown, section), size_t{0});
     }
-    return std::pair(edit_distance(last_part(unknown), last_part(key.name)),
-                     edit_distance(unknown, key.name));
+    const size_t of_last_part = edit_distance(last_part(unknown), last_part(key.name));
+    const bool unlike = 2 * of_last_part > last_part(unknown).size();
+    return std::pair(unlike ? SIZE_MAX : of_last_part, edit_distance(unknown, key.name));
   };
   const std::string_view nearest = std::ranges::min_element(keys, {}, distance)->name;
   const std::string_view section = section_of(nearest);
@@ -231,6 +232,8 @@ Failure syntax_failure(std::string_view text, const toml::parse_error& error) {
     why = "it has curly quotes; use straight ones (\")";
   } else if (has("\u00a0")) {
     why = "it has a no-break space; use a plain one";
+  } else if (has("True") || has("False") || has("TRUE") || has("FALSE")) {
+    why += " (true and false are in lower case)";
   } else if (has("=") && !has("\"") && !has("'") && why.find("redefine") == std::string::npos) {
     why += " (text and sizes go in quotes)";
   }

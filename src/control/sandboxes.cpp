@@ -288,10 +288,13 @@ Task<Result<node::Status>> Sandboxes::node_status() { return node_.status(); }
 Task<Result<Template>> Sandboxes::find_template(std::string name) {
   CO_TRY_LET(status, co_await node_.status());
   if (status.unready) co_return fail(Code::unavailable, "{}", *status.unready);
+  std::vector<std::string> names;
   for (const Template& known : status.templates) {
+    names.push_back(known.id.str());
     if (known.id.str() == plain_template_name(name)) co_return known;
   }
-  co_return fail(Code::not_found, "template \"{}\" was not found", printable(name, 64));
+  co_return fail(Code::not_found, "template \"{}\" was not found; there is: {}",
+                 printable(name, 64), join(names, ", "));
 }
 
 }  // namespace airlock::control

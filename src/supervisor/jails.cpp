@@ -33,6 +33,7 @@ std::string reap(const Fd& process) {
   if (waitid(P_PIDFD, process.get(), &info, WEXITED | WNOHANG) != 0 || info.si_pid == 0) {
     return "ended";
   }
+  if (info.si_code == CLD_EXITED && info.si_status == 0) return "ended, as its guest had stopped";
   if (info.si_code == CLD_EXITED) return fmt::format("exited with status {}", info.si_status);
   return fmt::format("was killed by signal {}", info.si_status);
 }

@@ -84,6 +84,19 @@ def test_a_key_is_shown_once_stored_nowhere_and_dead_once_deleted(server, other_
     server.api("GET", "/v2/sandboxes", key=key).expect(401)
 
 
+def test_revoking_the_key_of_airlock_env_gives_it_a_new_one(start_server):
+    server = start_server(warm=0)
+    (key,) = server.admin("GET", "/api-keys?project=default").json
+    server.cli("api-key", "rm", key["id"])
+    server.api("GET", "/v2/sandboxes").expect(401)
+    server.api("GET", "/v2/sandboxes", key=server.sdk_environment()["E2B_API_KEY"]).expect(200)
+
+
+def test_airlocks_own_create_refuses_a_field_that_it_does_not_know(server):
+    reply = server.api("POST", "/airlock/v1/sandboxes", {"template": "python"}).expect(400)
+    assert "template is not a known field" in reply.json["message"]
+
+
 def test_a_projects_key_does_not_administer(server):
     assert server.api("GET", "/airlock/v1/projects").status in (401, 403)
     assert server.api("POST", "/airlock/v1/api-keys", {"project": "default"}).status in (401, 403)

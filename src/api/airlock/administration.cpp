@@ -45,7 +45,7 @@ Task<Result<void>> get_status(ControlCall& call) {
 }
 
 Task<Result<void>> stop_server(ControlCall& call) {
-  CO_TRY(co_await call.services.stop_server());
+  CO_TRY(co_await call.services.hooks.stop_server());
   co_return co_await call.client.respond_no_content();
 }
 
@@ -67,6 +67,7 @@ Task<Result<void>> create_project(ControlCall& call) {
 
 Task<Result<void>> delete_project(ControlCall& call) {
   CO_TRY(co_await call.services.accounts.delete_project(call.captures[0]));
+  CO_TRY(co_await call.services.hooks.keys_revoked());
   co_return co_await call.client.respond_no_content();
 }
 
@@ -94,6 +95,7 @@ Task<Result<void>> revoke_api_key(ControlCall& call) {
   const auto id = ApiKeyId::parse(call.captures[0]);
   if (!id) co_return fail(Code::not_found, "there is no API key with that id");
   CO_TRY(co_await call.services.accounts.revoke_key(*id));
+  CO_TRY(co_await call.services.hooks.keys_revoked());
   co_return co_await call.client.respond_no_content();
 }
 

@@ -18,7 +18,9 @@ std::string take_value(std::string_view& text) {
   if (text.starts_with('"')) {
     for (at = 1; at < text.size() && text[at] != '"'; ++at) {
       const auto rest = text.substr(at);
-      if (rest.starts_with(R"(\")") || rest.starts_with(R"(\\)")) ++at;
+      // JavaScript escapes no backslash, so one may stand before the closing quote.
+      const bool escaped_quote = rest.starts_with(R"(\")") && rest.find('"', 2) != npos;
+      if (escaped_quote || rest.starts_with(R"(\\)")) ++at;
       value += text[at];
     }
   } else {
@@ -28,13 +30,15 @@ std::string take_value(std::string_view& text) {
   return value;
 }
 
-// HTML's form encoding, which the SDKs follow, escapes just these three in a name.
+// The SDKs escape quotes and control characters in a name, but not the percent sign.
 std::string unescape_form_name(std::string_view name) {
   std::string plain;
   while (!name.empty()) {
-    const bool escaped =
-        name.starts_with("%22") || name.starts_with("%0A") || name.starts_with("%0D");
-    plain += escaped ? *net::percent_decode(name.substr(0, 3)) : std::string(1, name[0]);
+    const auto code = name[0] == '%' && name.size() >= 3
+                          ? parse_integer<uint8_t>(name.substr(1, 2), 16)
+                          : std::nullopt;
+    const bool escaped = code && *code > 0 && (*code < ' ' || *code == '"');
+    plain += escaped ? static_cast<char>(*code) : name[0];
     name.remove_prefix(escaped ? 3 : 1);
   }
   return plain;

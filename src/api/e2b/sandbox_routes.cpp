@@ -24,6 +24,11 @@ std::optional<net::Response> idempotency_refusal(const Error& error) {
 Task<Result<void>> create(ControlCall& call, CreateDefaults defaults) {
   auto& sandboxes = call.services.sandboxes;
   CO_TRY_LET(body, co_await call.client.read_json());
+  // E2B's clients may send fields that are newer than we are. People who type them make slips.
+  if (call.client.request().segments[0] == "airlock") {
+    CO_TRY(check_known_fields(body, {"templateID", "timeout", "metadata", "envVars", "cpuCount",
+                                     "memoryMB", "allow_internet_access"}));
+  }
   CO_TRY_LET(options, parse_create_options(body, defaults));
   const auto key = call.client.request().headers.get("Idempotency-Key");
   if (key) {

@@ -255,6 +255,10 @@ Result<int> copy(const Layout& layout, const std::string& source, const std::str
                 "one side must be ID:PATH and the other a path here; write ./a:b for a name with a "
                 "colon");
   }
+  if (source == "-" || destination == "-") {
+    return fail(Code::invalid_argument,
+                "cp takes no pipe: use `airlock exec ID -- cat PATH`, or ./- for that name");
+  }
   return run_loop(copy_until_signalled(layout, from, to, user));
 }
 

@@ -45,7 +45,7 @@ Task<Result<ExecEvent>> ExecEvents::next() {
       if (unread_.empty()) {
         co_return fail(Code::unavailable,
                        "the connection broke before the command ended: the sandbox has ended, or "
-                       "the server has stopped");
+                       "the server has stopped and the command runs on");
       }
     }
     const auto part = unread_.substr(0, unread_.find('\n'));

@@ -168,6 +168,7 @@ Result<json::object> exec_request(const CommandOptions& options) {
   if (!options.no_terminal && has_terminal()) {
     request["terminal"] = nullptr;
     variables.emplace("TERM", "xterm-256color");  // Ours may be unknown to the guest.
+    variables.emplace("LANG", "C.UTF-8");
   } else if (!stdin_is_empty()) {
     request["openStdin"] = true;
   }

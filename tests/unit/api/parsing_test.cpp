@@ -366,6 +366,15 @@ ASYNC_TEST(Multipart, GivesTheSameFilesHoweverTheBodyIsSplit) {
   }
 }
 
+ASYNC_TEST(Multipart, ReadsNamesAsEachSdkEscapesThem) {
+  const auto form = part(R"(name="file"; filename="python%09tab")", "") +
+                    part(R"(name="file"; filename="javascript\")", "") +
+                    part(R"(name="file"; filename="go\"quote")", "") + "--B--";
+  EXPECT_THAT(
+      must(co_await read_form(form, 7)),
+      ElementsAre(Pair("python\ttab", ""), Pair("javascript\\", ""), Pair("go\"quote", "")));
+}
+
 ASYNC_TEST(Multipart, NeverTakesACutBodyForAWholeOne) {
   const auto form = part("name=file", "contents") + "--B--";
   for (size_t length = 0; length < form.size(); ++length) {

@@ -52,7 +52,8 @@ struct Rig {
     http.emplace(must(net::Client::for_url("http://" + listener.address.str())));
     server.emplace(co_await this_executor, std::move(listener.socket),
                    make_handler(control->accounts(), control->sandboxes(), "airlock.test",
-                                [this] { return control->end_all(); }));
+                                {[this] { return control->end_all(); },
+                                 []() -> Task<Result<void>> { co_return ok(); }}));
     const auto created = must(parse_json_object((co_await fetch(create_request())).body));
     id = created.at("sandboxID").as_string();
     token = created.at("envdAccessToken").as_string();

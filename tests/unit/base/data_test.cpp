@@ -123,6 +123,7 @@ TEST(Json, SaysWhyTextIsNotAnObject) {
   const auto refused = [](const char* why) { return FailsWith(Code::invalid_argument, why); };
   EXPECT_THAT(parse_json_object("[]"), refused("must be an object"));
   EXPECT_THAT(parse_json_object("{} x"), refused("not valid JSON"));
+  EXPECT_THAT(parse_json_object(R"({"a":1,})"), refused("at byte 8"));
   EXPECT_THAT(parse_json_object("\xff\xfe{"), refused("UTF-16"));
   EXPECT_THAT(parse_json_object(std::string(100'000, '[')), refused("nested"));
 }

@@ -62,6 +62,7 @@ TEST(Settings, AnUnknownKeyNamesItsLineAndTheNearestKey) {
   EXPECT_THAT(parse_settings("[node]\nmemroy = 1"), refused(R"("memory" under [node])"));
   EXPECT_THAT(parse_settings("max_size = 1"), refused(R"("max_size" under [storage])"));
   EXPECT_THAT(parse_settings("[pool]\nvmm = 'qemu'"), refused(R"("vmm" above any [section])"));
+  EXPECT_THAT(parse_settings("[pool]\nxyz = 1"), refused(R"("base" under [pool])"));
   EXPECT_THAT(parse_settings("[storge]"), refused("did you mean [storage]?"));
   EXPECT_THAT(parse_settings("pool = 2"), refused("write [pool]"));
   EXPECT_THAT(parse_settings(R"("\u001b[2J" = 1)"), refused(R"("\x1b[2J" is unknown)"));
@@ -121,6 +122,7 @@ TEST(Settings, ExplainsTheUsualSlips) {
   EXPECT_THAT(parse_settings("\nvmm = \u201cqemu\u201d"), refused("line 2: it has curly quotes"));
   EXPECT_THAT(parse_settings("vmm\u00a0= 'qemu'"), refused("no-break space"));
   EXPECT_THAT(parse_settings("[node]\nmemory = 8GiB"), refused("go in quotes"));
+  EXPECT_THAT(parse_settings("require_kvm = True"), refused("lower case"));
   EXPECT_THAT(parse_settings("\n# caf\xe9"), refused("line 2 is not UTF-8"));
   EXPECT_THAT(parse_settings("vmm = 'qemu'\nvmm = 'auto'"), refused("line 2"));
   EXPECT_TRUE(parse_settings("# \u201cquoted\u201d"));
