@@ -45,7 +45,7 @@ Result<void> remove_vm_folder(const Layout& layout, const VmId& vm) {
 }
 
 Result<std::string> set_vm_folder_aside(const Layout& layout, const VmId& vm) {
-  const auto path = layout.set_aside() + "/" + vm.str();
+  auto path = layout.set_aside() + "/" + vm.str();
   TRY(rename_path(layout.vm(vm), path));
   TRY(sync_path(layout.set_aside()));
   return path;

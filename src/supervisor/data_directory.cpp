@@ -104,7 +104,7 @@ Result<Layout> claim_data_directory(const std::string& path, Account account) {
   std::error_code error;
   std::filesystem::create_directories(path, error);
   if (error) return wrap(error_from_errno(error.value()), "make the data directory {}", path);
-  const Layout layout{std::filesystem::canonical(path, error)};
+  Layout layout{std::filesystem::canonical(path, error)};
   if (error) return wrap(error_from_errno(error.value()), "find the data directory {}", path);
   TRY(check_is_ours(layout));
   TRY(make_owned_folder(layout.root, {0, account.gid}, 0750));

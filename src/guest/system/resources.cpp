@@ -56,7 +56,7 @@ Result<std::string> make_cgroups() {
 
   const std::string root = "/sys/fs/cgroup";
   const std::string ours = root + "/airlock";
-  const std::string workload = root + "/workload";
+  std::string workload = root + "/workload";
   constexpr std::string_view controllers = "+cpu +memory +pids";
   TRY(write_existing(root + "/cgroup.subtree_control", controllers));
 
