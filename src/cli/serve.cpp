@@ -62,14 +62,15 @@ void allow_all_descriptors() {
 Result<void> serve(const Layout& named, const ServeOptions& options) {
   TRY(require_root("serve", "jail VMs, and gives it up once started"));
   umask(022);
-  TRY_LET(account, supervisor::find_or_add_account());
-  TRY_LET(layout, supervisor::claim_data_directory(named.root, account));
-  TRY_LET(settings, gather_settings(layout, options));
+  TRY(supervisor::check_trusted(named));
+  TRY_LET(settings, gather_settings(named, options));
   set_timeout_scale(settings.timeout_scale);
   allow_all_descriptors();
   const auto facts = vmm::examine_host(settings);
   TRY_LET(backends, vmm::rank_backends(facts, settings));
 
+  TRY_LET(account, supervisor::find_or_add_account());
+  TRY_LET(layout, supervisor::claim_data_directory(named.root, account));
   const auto lock = supervisor::lock_as_server(layout);
   if (!lock) return Failure(lock.error());
   TRY_LET(listener, net::listen_on(settings.listen));

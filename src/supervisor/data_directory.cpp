@@ -39,7 +39,6 @@ Result<void> lock_by(const Fd& file, Deadline deadline) {
   return {};
 }
 
-// Root runs programs that these name or hold.
 Result<void> check_only_we_write(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) return fail_errno("examine {}", path);
@@ -52,8 +51,7 @@ Result<void> check_only_we_write(const std::string& path) {
 
 // Claiming a folder changes its owner and mode, which must not happen to /home by a slip.
 Result<void> check_is_ours(const Layout& layout) {
-  if (exists(layout.settings())) TRY(check_only_we_write(layout.settings()));
-  if (exists(layout.server_lock())) return check_only_we_write(layout.root);
+  if (exists(layout.server_lock())) return {};
   TRY_LET(names, list_folder(layout.root));
   for (const auto& name : names) {
     if (name.ends_with(".toml") || name.ends_with(".log") || name == "lost+found") continue;
@@ -98,6 +96,11 @@ Result<void> become(Account account, const Layout& layout) {
                 layout.root);
   }
   return {};
+}
+
+Result<void> check_trusted(const Layout& layout) {
+  if (exists(layout.settings())) TRY(check_only_we_write(layout.settings()));
+  return exists(layout.server_lock()) ? check_only_we_write(layout.root) : ok();
 }
 
 Result<Layout> claim_data_directory(const std::string& path, Account account) {

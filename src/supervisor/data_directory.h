@@ -22,6 +22,10 @@ Result<Account> find_or_add_account();
 // For good: no thread may exist yet that should keep root.
 Result<void> become(Account account, const Layout& layout);
 
+// Root runs programs that a data directory holds and that its settings name, so nobody else may be
+// able to change either.
+Result<void> check_trusted(const Layout& layout);
+
 // Makes the folder if it is missing, and gives its layout by its real path. A folder that holds
 // something else is refused.
 Result<Layout> claim_data_directory(const std::string& path, Account account);

@@ -107,13 +107,11 @@ TEST(DataDirectory, ThatOthersCouldHavePreparedIsRefused) {
   const TemporaryFolder folder;
   const Layout layout{folder.path()};
   must(replace_file(layout.settings(), "", 0666, Durability::survives_process));
-  EXPECT_THAT(claim_data_directory(layout.root, this_user()),
-              FailsWith(Code::forbidden, "airlock.toml"));
+  EXPECT_THAT(check_trusted(layout), FailsWith(Code::forbidden, "airlock.toml"));
 
   must(rename_path(layout.settings(), layout.server_lock()));
   must(make_folder(layout.root, 0777));
-  EXPECT_THAT(claim_data_directory(layout.root, this_user()),
-              FailsWith(Code::forbidden, "others than root"));
+  EXPECT_THAT(check_trusted(layout), FailsWith(Code::forbidden, "others than root"));
 }
 
 TEST(DataDirectory, HasOneServer) {
