@@ -1,10 +1,12 @@
 # shellcheck shell=bash
 # The system's packages, on Debian 12 and 13 and Ubuntu 24.04.
 
+is_debian_12() { grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; }
+
 boost_packages() {
   local suffix=
   # Debian 12's unversioned Boost is 1.74, which has neither JSON nor URL.
-  if grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; then suffix=1.81; fi
+  if is_debian_12; then suffix=1.81; fi
   echo "libboost$suffix-dev" "libboost-json$suffix-dev" "libboost-url$suffix-dev"
 }
 
@@ -19,12 +21,15 @@ run_packages() {
     curl ca-certificates
 }
 
+# Version 22 skips the system's headers, and so takes less than half the time.
+clang_tidy_package() { if is_debian_12; then echo clang-tidy-22; else echo clang-tidy-19; fi; }
+
 test_packages() {
-  echo libgtest-dev libgmock-dev librapidcheck-dev libclang-rt-19-dev llvm-19 clang-tidy-19 \
-    python3-venv git
+  echo libgtest-dev libgmock-dev librapidcheck-dev libclang-rt-19-dev llvm-19 \
+    "$(clang_tidy_package)" python3-venv git
 }
 
-lint_packages() { echo clang-format-19 clang-tidy-19 shellcheck; }
+lint_packages() { echo clang-format-19 "$(clang_tidy_package)" shellcheck; }
 
 # missing_packages GROUP...: prints those of the groups' packages that are not installed.
 missing_packages() {
