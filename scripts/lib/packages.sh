@@ -22,14 +22,18 @@ run_packages() {
 }
 
 # Version 22 skips the system's headers, and so takes less than half the time.
-clang_tidy_package() { if is_debian_12; then echo clang-tidy-22; else echo clang-tidy-19; fi; }
+clang_tidy_packages() {
+  local version=19
+  if is_debian_12; then version=22; fi
+  echo "clang-tidy-$version" "libclang-rt-$version-dev"
+}
 
 test_packages() {
   echo libgtest-dev libgmock-dev librapidcheck-dev libclang-rt-19-dev llvm-19 \
-    "$(clang_tidy_package)" python3-venv git
+    "$(clang_tidy_packages)" python3-venv git
 }
 
-lint_packages() { echo clang-format-19 "$(clang_tidy_package)" shellcheck; }
+lint_packages() { echo clang-format-19 "$(clang_tidy_packages)" shellcheck; }
 
 # missing_packages GROUP...: prints those of the groups' packages that are not installed.
 missing_packages() {
