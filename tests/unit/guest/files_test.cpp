@@ -237,7 +237,9 @@ GUEST_TEST(Watches, AnUploadLooksLikeAPlainWrite) {
   EXPECT_THAT(co_await events(guest, drain),
               ElementsAre("CREATE sub/f", "CHMOD sub/f", "WRITE sub/f"));
   co_await guest.reply_to(writing(guest.path("sub/f")), "second");
-  EXPECT_THAT(co_await events(guest, drain), ElementsAre("WRITE sub/f"));
+  // The kernel folds repeats only if they are still unread.
+  EXPECT_THAT(co_await events(guest, drain),
+              testing::AllOf(testing::Not(IsEmpty()), testing::Each("WRITE sub/f")));
   EXPECT_THAT(co_await events(guest, drain), IsEmpty());
 }
 
