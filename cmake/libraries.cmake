@@ -5,6 +5,9 @@ find_package(SQLite3 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_library(SECCOMP seccomp REQUIRED)
 find_library(ARCHIVE archive REQUIRED)
+find_library(IDN2 idn2 REQUIRED)
+find_library(LDNS ldns REQUIRED)
+find_library(NFTABLES nftables REQUIRED)
 find_program(PROTOC protoc REQUIRED)
 
 # The guest is one static file, and shares these with the host.

@@ -15,7 +15,7 @@ endif()
 add_compile_options(-Wall -Wextra -Wshadow -Wimplicit-fallthrough -Werror
                     -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
-add_link_options(-fuse-ld=lld -Wl,--gc-sections -Wl,-z,relro,-z,now)
+add_link_options(-fuse-ld=lld -Wl,--gc-sections,--as-needed -Wl,-z,relro,-z,now)
 
 if(AIRLOCK_SANITIZE)
   add_compile_options(-O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)

@@ -13,12 +13,13 @@ boost_packages() {
 build_packages() {
   echo clang-19 lld-19 cmake ninja-build ccache protobuf-compiler "$(boost_packages)" \
     libarchive-dev libcli11-dev libexpected-dev libfmt-dev libnghttp2-dev libprotobuf-dev \
-    libseccomp-dev libsqlite3-dev libssl-dev libtomlplusplus-dev zlib1g-dev
+    libseccomp-dev libsqlite3-dev libssl-dev libtomlplusplus-dev zlib1g-dev \
+    libidn2-dev libldns-dev libnftables-dev
 }
 
 run_packages() {
   echo mmdebstrap debian-archive-keyring gpg e2fsprogs btrfs-progs zstd xz-utils cpio kmod \
-    curl ca-certificates
+    curl ca-certificates iproute2 openssl python3
 }
 
 # Version 22 skips the system's headers, and so takes less than half the time.

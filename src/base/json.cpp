@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <algorithm>
 #include <boost/json/parser.hpp>
 #include <cmath>
 
@@ -11,6 +12,7 @@ namespace {
 // Some clients write every number as a double.
 std::optional<int64_t> whole_number(const json::value& value) {
   if (value.is_int64()) return value.get_int64();
+  if (value.is_uint64() && value.get_uint64() <= INT64_MAX) return value.get_uint64();
   if (!value.is_double()) return std::nullopt;
   const double number = value.get_double();
   if (std::trunc(number) != number || std::abs(number) > 0x1p53) return std::nullopt;
@@ -40,6 +42,12 @@ Result<json::object> parse_json_object(std::string_view text) {
   auto value = parser.release();
   if (!value.is_object()) return fail(Code::invalid_argument, "the JSON must be an object");
   return std::move(value.get_object());
+}
+
+json::object object_of(const std::map<std::string, std::string>& pairs) {
+  json::object object;
+  for (const auto& [name, value] : pairs) object[name] = value;
+  return object;
 }
 
 const json::value* Fields::find(std::string_view name) const {
@@ -116,6 +124,18 @@ int64_t Fields::required_integer(std::string_view name, int64_t least, int64_t m
 void Fields::reject(std::string_view name, std::string_view why, Code code) {
   if (*first_error_) return;
   *first_error_ = Error{code, fmt::format("{}{} {}", prefix_, printable(name, 128), why)};
+}
+
+std::vector<std::string> Fields::names() const {
+  std::vector<std::string> all;
+  for (const auto& member : *object_) all.emplace_back(member.key());
+  return all;
+}
+
+void Fields::reject_all_but(const std::vector<std::string_view>& known) {
+  for (const auto& name : names()) {
+    if (std::ranges::count(known, name) == 0 && has(name)) reject(name, "is not a known field");
+  }
 }
 
 Result<void> Fields::check() const {

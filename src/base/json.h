@@ -20,6 +20,8 @@ inline constexpr size_t max_json_depth = 32;
 // Blank text counts as `{}`, and a byte-order mark is passed over.
 Result<json::object> parse_json_object(std::string_view text);
 
+json::object object_of(const std::map<std::string, std::string>& pairs);
+
 // Reads the fields of an object into types. A field that is absent or null reads as nothing. So
 // does one of the wrong type, and the first such is kept for check(): read every field, then check
 // once. The object, and for a nested reader its parent, must outlive the reader.
@@ -39,6 +41,7 @@ class Fields {
   std::vector<std::string> strings(std::string_view name);
   std::map<std::string, std::string> string_map(std::string_view name);
   Fields object(std::string_view name);
+  std::vector<std::string> names() const;
 
   std::string required_string(std::string_view name);
   int64_t required_integer(std::string_view name, int64_t least = INT64_MIN,
@@ -46,6 +49,8 @@ class Fields {
 
   // Records a fault that the caller found: reject("cwd", "must be absolute").
   void reject(std::string_view name, std::string_view why, Code code = Code::invalid_argument);
+  void reject_all_but(const std::vector<std::string_view>& known);
+
   Result<void> check() const;
 
  private:

@@ -31,6 +31,9 @@ void spawn(const Executor& executor, Task<void> task);
 Task<void> sleep_until(Deadline deadline);
 inline Task<void> sleep_for(Duration wait) { return sleep_until(deadline_in(wait)); }
 
+// Ends only by being cancelled.
+inline Task<void> forever() { return sleep_until(Deadline::max()); }
+
 enum class Winner { first, second };
 
 // Runs both until one ends, then cancels the other and waits for it to unwind.

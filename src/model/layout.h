@@ -26,11 +26,13 @@ struct Layout {
   std::string state() const { return root + "/state"; }
   std::string database() const { return state() + "/airlock.db"; }
   std::string access() const { return state() + "/access.json"; }
+  std::string certificate_authority() const { return state() + "/ca.pem"; }
   std::string checkpoints() const { return pool() + "/checkpoints"; }
   std::string checkpoint(const CheckpointId& id) const { return checkpoints() + "/" + id.str(); }
   std::string vms() const { return pool() + "/vms"; }
   std::string vm(const VmId& id) const { return vms() + "/" + id.str(); }
   std::string vm_files(const VmId& id) const { return vm(id) + "/files"; }
+  std::string vm_names(const VmId& id) const { return vm(id) + "/names"; }
   std::string set_aside() const { return pool() + "/set-aside"; }
 };
 

@@ -4,6 +4,9 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
+
+#include "model/egress/rule_text.h"
 
 namespace airlock {
 
@@ -13,6 +16,15 @@ enum class VmmPreference { automatic, firecracker, qemu };
 struct DiskRate {
   uint64_t bytes_per_second = 0;
   uint64_t operations_per_second = 0;
+};
+
+// [egress]
+struct EgressSettings {
+  std::vector<std::string> resolvers;  // "ADDRESS:PORT"; empty: the host's.
+  std::vector<egress::Cidr> allow_private;
+  std::vector<std::string> trust;  // Files of roots, besides the host's.
+  uint64_t bandwidth = 128 << 20;  // Bytes a second for each sandbox, each way; 0 is no limit.
+  egress::Groups groups;
 };
 
 // The settings file, parsed. Comments give each key; docs/settings.md explains them.
@@ -31,6 +43,8 @@ struct Settings {
   std::optional<uint64_t> storage_max_size;  // [storage] max_size; default: what the host can give.
   // [storage] sandbox_bandwidth and sandbox_iops
   DiskRate disk_rate = {.bytes_per_second = 500 << 20, .operations_per_second = 20'000};
+
+  EgressSettings egress;
 
   std::string firecracker_folder;  // [firecracker] folder; empty: look in the usual places.
 };
