@@ -58,8 +58,12 @@ void Headers::add(std::string name, std::string value) {
   fields_.emplace_back(std::move(name), std::move(value));
 }
 
-void Headers::set(std::string name, std::string value) {
+void Headers::remove(std::string_view name) {
   std::erase_if(fields_, [&](const Field& old) { return equals_ignoring_case(old.first, name); });
+}
+
+void Headers::set(std::string name, std::string value) {
+  remove(name);
   add(std::move(name), std::move(value));
 }
 

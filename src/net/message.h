@@ -33,6 +33,7 @@ class Headers {
 
   void add(std::string name, std::string value);
   void set(std::string name, std::string value);
+  void remove(std::string_view name);
 
   auto begin() const { return fields_.begin(); }
   auto end() const { return fields_.end(); }

@@ -6,6 +6,7 @@
 #include "base/async_fd.h"
 #include "base/condition.h"
 #include "net/http1/framing.h"
+#include "net/http1/reader.h"
 
 namespace airlock::net::http1 {
 
@@ -13,17 +14,19 @@ namespace airlock::net::http1 {
 // nothing else touches the socket. What a read gives is valid until the next read.
 class Connection {
  public:
-  Connection(const Executor& executor, Fd socket) : socket_(executor, std::move(socket)) {}
+  Connection(const Executor& executor, Fd socket)
+      : socket_(executor, std::move(socket)),
+        input_([this](std::span<char> room) { return socket_.read_some(room); }) {}
 
   // Ends when there is something to read or the peer has left. It holds no buffer meanwhile.
   Task<Result<void>> wait_for_input();
 
   // Whether the socket holds nothing to read, not even the peer's close.
   bool is_quiet() const;
-  bool has_buffered_input() const { return !unread_.empty(); }
+  bool has_buffered_input() const { return !input_.unread().empty(); }
 
   // Up to and including the empty line. Code::too_large past the limit.
-  Task<Result<std::string_view>> read_head(size_t limit);
+  Task<Result<std::string_view>> read_head(size_t limit) { return input_.read_head(limit); }
 
   // The body's next piece; empty at its end. With a deadline, Code::timeout if nothing comes.
   Task<Result<std::string_view>> read_body(BodyDecoder& decoder,
@@ -49,15 +52,10 @@ class Connection {
   void reset();
 
  private:
-  Task<Result<size_t>> fill();
-  void make_room();
   bool polls(short events) const;
 
   AsyncFd socket_;
-  std::unique_ptr<char[]> buffer_;
-  size_t capacity_ = 0;
-  std::string_view unread_;  // A part of buffer_.
-  bool filled_buffer_ = false;
+  Reader input_;
   Mutex sending_;
   bool cut_short_ = false;
 };

@@ -115,13 +115,20 @@ Result<std::string> format_head(std::string text, const Headers& headers, Framin
   if (framing.kind == Kind::sized) text += fmt::format("Content-Length: {}\r\n", framing.length);
   if (framing.kind == Kind::chunked) text += "Transfer-Encoding: chunked\r\n";
   if (reuse == Reuse::close) text += "Connection: close\r\n";
+  if (reuse == Reuse::upgrade) text += "Connection: Upgrade\r\n";
   text += "\r\n";
   return text;
 }
 
+std::string status_line(int status) {
+  const auto known = http::int_to_status(status);
+  const std::string reason(known == http::status::unknown ? Text() : http::obsolete_reason(known));
+  return fmt::format("HTTP/1.1 {} {}\r\n", status, reason);
+}
+
 }  // namespace
 
-Result<Parsed<RequestHead>> parse_request(std::string_view text) {
+Result<Parsed<RawRequest>> parse_raw_request(std::string_view text) {
   TRY_LET(raw, parse_raw<true>(text));
   const size_t hosts = raw.headers.count("Host");
   if (hosts > 1 || (hosts == 0 && raw.version == Version::http11)) {
@@ -129,9 +136,17 @@ Result<Parsed<RequestHead>> parse_request(std::string_view text) {
   }
   TRY_LET(framing, framing_of(raw, Kind::none));
   const Reuse reuse = reuse_of(raw, framing);
-  TRY_LET(head,
-          RequestHead::parse(std::move(raw.method), std::move(raw.target), std::move(raw.headers)));
-  return Parsed<RequestHead>{std::move(head), framing, raw.version, reuse};
+  return Parsed<RawRequest>{{std::move(raw.method), std::move(raw.target), std::move(raw.headers)},
+                            framing,
+                            raw.version,
+                            reuse};
+}
+
+Result<Parsed<RequestHead>> parse_request(std::string_view text) {
+  TRY_LET(raw, parse_raw_request(text));
+  auto& [method, target, headers] = raw.head;
+  TRY_LET(head, RequestHead::parse(std::move(method), std::move(target), std::move(headers)));
+  return Parsed<RequestHead>{std::move(head), raw.framing, raw.version, raw.reuse};
 }
 
 Result<Parsed<ResponseHead>> parse_response(std::string_view text, std::string_view method) {
@@ -143,22 +158,23 @@ Result<Parsed<ResponseHead>> parse_response(std::string_view text, std::string_v
 }
 
 Result<std::string> format_request(std::string_view method, std::string_view target,
-                                   const Headers& headers, Framing framing) {
+                                   const Headers& headers, Framing framing, Reuse reuse) {
   if (!is_token(method) || !target.starts_with('/') || !std::ranges::all_of(target, is_visible)) {
     return fail(Code::invalid_argument, "the request's method or target is not valid");
   }
-  return format_head(fmt::format("{} {} HTTP/1.1\r\n", method, target), headers, framing,
-                     Reuse::keep_alive);
+  return format_head(fmt::format("{} {} HTTP/1.1\r\n", method, target), headers, framing, reuse);
 }
 
 Result<std::string> format_response(const ResponseHead& head, Framing framing, Reuse reuse) {
   if (head.status < 200 || head.status > 599) {
     return fail(Code::invalid_argument, "{} is not a final status", head.status);
   }
-  const auto known = http::int_to_status(head.status);
-  const std::string reason(known == http::status::unknown ? Text() : http::obsolete_reason(known));
-  return format_head(fmt::format("HTTP/1.1 {} {}\r\n", head.status, reason), head.headers, framing,
-                     reuse);
+  return format_head(status_line(head.status), head.headers, framing, reuse);
+}
+
+Result<std::string> format_interim(const ResponseHead& head) {
+  return format_head(status_line(head.status), head.headers, {},
+                     head.status == 101 ? Reuse::upgrade : Reuse::keep_alive);
 }
 
 bool status_has_body(int status) { return status >= 200 && status != 204 && status != 304; }

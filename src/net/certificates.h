@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+
+// Keys are P-256, and all text is PEM. Each call takes about a millisecond.
+namespace airlock::net {
+
+struct KeyPair {
+  std::string private_key;
+  std::string public_key;
+};
+Result<KeyPair> make_key_pair();
+
+class CertificateAuthority {
+ public:
+  static constexpr std::chrono::days leaf_lifetime{365};
+
+  // With a new key. Clients show `title` as the issuer.
+  static Result<CertificateAuthority> create(std::string_view title);
+
+  // Takes what to_pem() gave. A key that is not the certificate's is refused.
+  static Result<CertificateAuthority> from_pem(std::string_view key_and_certificate);
+
+  // Secret: it holds the key.
+  std::string to_pem() const;
+
+  const std::string& certificate() const;
+
+  // A server's certificate for exactly one name or address. Both arguments may be hostile.
+  Result<std::string> issue(std::string_view host, std::string_view public_key) const;
+
+ private:
+  struct State;
+  explicit CertificateAuthority(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace airlock::net

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "net/stream.h"
+
+struct ssl_ctx_st;
+
+// TLS 1.2 and 1.3 over any stream. Nothing here needs a file.
+namespace airlock::net {
+
+// The roots that servers are verified by.
+struct TlsTrust {
+  // Any number of certificates, but at least one.
+  static Result<TlsTrust> from_pem(std::string_view roots);
+
+  std::shared_ptr<ssl_ctx_st> context;
+};
+
+// What a server shows.
+struct TlsIdentity {
+  static Result<TlsIdentity> from_pem(std::string_view certificate, std::string_view private_key);
+
+  std::shared_ptr<ssl_ctx_st> context;
+};
+
+// finish() sends close_notify. So many servers leave theirs out that a plain end counts as one.
+struct Secured {
+  StreamPtr stream;
+  std::string protocol;  // What ALPN agreed on, or nothing.
+};
+
+// Neither handshake has a deadline of its own.
+
+// Verifies the chain, and that it is for `host`: a name, which is also sent as SNI, or an address.
+// A certificate that fails gives Code::unauthenticated, and says why.
+Task<Result<Secured>> connect_tls(StreamPtr transport, TlsTrust trust, std::string host,
+                                  std::vector<std::string> protocols = {});
+
+// `already_read` is what the caller has taken from the transport, such as the ClientHello. A client
+// that does not offer `protocol` is served without ALPN.
+Task<Result<Secured>> accept_tls(StreamPtr transport, TlsIdentity identity, std::string protocol,
+                                 std::string already_read = {});
+
+}  // namespace airlock::net
