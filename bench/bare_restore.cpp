@@ -2,9 +2,10 @@
 //
 // For each line on standard input it starts the same QEMU as Airlock would, with the same devices
 // but unjailed, restores the data directory's template, and prints the milliseconds from the spawn
-// to the guest's first reply, which is to a ping. Making the disk and the sockets is not counted.
+// to the guest's first reply, which is to a ping. Making the disk, TAP and sockets is not counted.
 
 #include <fcntl.h>
+#include <sched.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -19,6 +20,7 @@
 #include "channel/call.h"
 #include "channel/client.h"
 #include "storage/checkpoints.h"
+#include "supervisor/network.h"
 #include "supervisor/qemu_command.h"
 
 namespace airlock {
@@ -57,7 +59,8 @@ std::vector<std::string> bare_command(const Layout& layout, const supervisor::Ma
   return command;
 }
 
-Result<pid_t> spawn_qemu(std::vector<std::string> command, const Fd& control, const Fd& channel) {
+Result<pid_t> spawn_qemu(std::vector<std::string> command, const Fd& control, const Fd& channel,
+                         const Fd& tap) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   OnExit free_actions([&] { posix_spawn_file_actions_destroy(&actions); });
@@ -65,6 +68,7 @@ Result<pid_t> spawn_qemu(std::vector<std::string> command, const Fd& control, co
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
   posix_spawn_file_actions_adddup2(&actions, control.get(), supervisor::qemu_control_fd);
   posix_spawn_file_actions_adddup2(&actions, channel.get(), supervisor::qemu_channel_fd);
+  posix_spawn_file_actions_adddup2(&actions, tap.get(), supervisor::qemu_tap_fd);
   const auto argv = as_argv(command);
   pid_t pid = 0;
   const int error = posix_spawn(&pid, argv[0], &actions, nullptr, argv.data(), environ);
@@ -105,10 +109,12 @@ Task<Result<Duration>> measure(Layout layout) {
   CO_TRY(reflink(storage::checkpoint_disk(layout, checkpoints[0]), own + "/disk", 0600));
   CO_TRY_LET(control, make_socket());
   CO_TRY_LET(channel, make_socket());
+  if (unshare(CLONE_NEWNET) != 0) co_return fail_errno("make a network namespace");
+  CO_TRY_LET(tap, supervisor::make_tap(0));
   auto command = bare_command(layout, machine, own);
 
   const auto start = steady_now();
-  CO_TRY_LET(pid, spawn_qemu(std::move(command), control.listener, channel.listener));
+  CO_TRY_LET(pid, spawn_qemu(std::move(command), control.listener, channel.listener, tap));
   OnExit end_qemu([pid = pid] {
     kill(pid, SIGKILL);
     waitpid(pid, nullptr, 0);

@@ -42,6 +42,7 @@ class Agent {
       case kGetLog: return answer(stream, &pb::Reply::mutable_log, commands_->history().log());
       case kSync: return files::sync(stream);
       case kPing: return answer_done(stream);
+      case kTrust: return trust(stream, request.trust());
 
       case kStartProcess: return commands_->start(stream, identity_, request.start_process());
       case kAttachProcess: return commands_->attach(stream, request.attach_process());
@@ -82,6 +83,11 @@ class Agent {
       }
       identity_ = std::make_shared<const pb::Identity>(call.identity());
     }
+    co_return co_await answer_done(stream);
+  }
+
+  Task<Result<void>> trust(Stream& stream, const pb::Trust& call) const {
+    CO_TRY(co_await offload([&] { return machine_.trust(call); }));
     co_return co_await answer_done(stream);
   }
 

@@ -11,6 +11,7 @@ namespace airlock::guest {
 struct Machine {
   // Sets the clock, the random state and the host name.
   std::function<Result<void>(const pb::Activate&)> activate;
+  std::function<Result<void>(const pb::Trust&)> trust;
   CommandCgroups* cgroups = nullptr;
 };
 

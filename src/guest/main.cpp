@@ -12,6 +12,7 @@
 #include "guest/system/host_link.h"
 #include "guest/system/orphans.h"
 #include "guest/system/resources.h"
+#include "guest/system/trust.h"
 
 namespace airlock::guest {
 namespace {
@@ -38,6 +39,7 @@ Result<void> run() {
   CommandCgroups cgroups(workload);
   const Machine machine{
       .activate = [&](const pb::Activate& call) { return activate_kernel(random, call); },
+      .trust = [](const pb::Trust& call) { return install_trust("", call.certificate()); },
       .cgroups = &cgroups,
   };
   std::thread([&] { give_up(run_loop(serve(machine)).error()); }).detach();

@@ -1,5 +1,7 @@
 #include "storage/vm_folders.h"
 
+#include <fcntl.h>
+
 #include "base/file.h"
 
 namespace airlock::storage {
@@ -17,6 +19,7 @@ Result<void> make_vm_folder(const Layout& layout, const supervisor::Machine& mac
   TRY(make_folder(layout.vm(machine.id), 0700));
   TRY(make_folder(files, 0700));
   TRY(reflink(disk, fmt::format("{}/{}", files, supervisor::disk_file), 0660));
+  TRY(open_file(layout.vm_names(machine.id), O_WRONLY | O_CREAT));
   return write_vm_record(layout, {machine});
 }
 

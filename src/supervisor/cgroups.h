@@ -9,7 +9,15 @@
 
 namespace airlock::supervisor {
 
-// One cgroup for each VMM, beneath one for the data directory. They lie outside the service's own,
+struct Allowance {
+  uint64_t memory = 0;
+  uint64_t cpu_percent = 0;
+  uint64_t threads = 0;
+};
+
+Allowance allowance_for_vmm(Shape shape);
+
+// One cgroup for each jail, beneath one for the data directory. They lie outside the service's own,
 // so a service manager that restarts it leaves the VMMs alone.
 class Cgroups {
  public:
@@ -17,13 +25,13 @@ class Cgroups {
   static std::optional<Cgroups> open(const Layout& layout);
   static void remove_if_empty(const Layout& layout);
 
-  Result<Fd> make(const VmId& vm, Shape shape) const;
-  bool ran_out_of_memory(const VmId& vm) const;
-  Result<void> remove(const VmId& vm) const;
+  Result<Fd> make(const std::string& name, Allowance allowance) const;
+  bool ran_out_of_memory(const std::string& name) const;
+  Result<void> remove(const std::string& name) const;
 
  private:
   explicit Cgroups(std::string folder) : folder_(std::move(folder)) {}
-  std::string folder_of(const VmId& vm) const { return folder_ + "/" + vm.str(); }
+  std::string folder_of(const std::string& name) const { return folder_ + "/" + name; }
 
   std::string folder_;
 };

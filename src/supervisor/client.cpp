@@ -37,19 +37,37 @@ Task<Result<bool>> Client::greet() {
   co_return answer.reply.cgroup_limits;
 }
 
-Task<Result<JailedProcess>> Client::launch(Machine machine, DiskRate rate) {
-  CO_TRY_LET(answer, co_await ask(launch_request(machine, rate), 2));
+Task<Result<JailedProcess>> Client::ask_for_process(Request request) {
+  CO_TRY_LET(answer, co_await ask(request, 2));
   co_return JailedProcess{std::move(answer.fds[0]), std::move(answer.fds[1])};
 }
 
-Task<Result<JailedProcess>> Client::find(VmId vm) {
-  CO_TRY_LET(answer, co_await ask(about(vm, Operation::find), 2));
-  co_return JailedProcess{std::move(answer.fds[0]), std::move(answer.fds[1])};
-}
-
-Task<Result<Fd>> Client::connect(VmId vm, Door door) {
-  CO_TRY_LET(answer, co_await ask(about(vm, Operation::connect, door), 1));
+Task<Result<Fd>> Client::ask_for_socket(Request request) {
+  CO_TRY_LET(answer, co_await ask(request, 1));
   co_return std::move(answer.fds[0]);
+}
+
+Task<Result<std::string>> Client::ask_until_ended(Request request) {
+  const auto deadline = patient_deadline(30s);
+  for (;;) {
+    CO_TRY_LET(answer, co_await ask(request));
+    if (answer.fds.empty()) co_return std::string(answer.reply.text.view());
+    AsyncFd process(co_await this_executor, std::move(answer.fds[0]));
+    CO_TRY(co_await with_deadline(process.wait_readable(), deadline,
+                                  "a jailed process was killed but has not ended"));
+  }
+}
+
+Task<Result<JailedProcess>> Client::launch(const Machine& machine, DiskRate rate) {
+  return ask_for_process(launch_request(machine, rate));
+}
+
+Task<Result<JailedProcess>> Client::find(const VmId& vm) {
+  return ask_for_process(about(vm, Operation::find));
+}
+
+Task<Result<Fd>> Client::connect(const VmId& vm, Door door) {
+  return ask_for_socket(about(vm, Operation::connect, door));
 }
 
 Task<Result<ProcessMemory>> Client::open_memory(VmId vm) {
@@ -58,15 +76,27 @@ Task<Result<ProcessMemory>> Client::open_memory(VmId vm) {
   co_return ProcessMemory{std::move(fds[0]), std::move(fds[1]), std::move(fds[2])};
 }
 
-Task<Result<std::string>> Client::remove(VmId vm) {
-  const auto deadline = patient_deadline(30s);
-  for (;;) {
-    CO_TRY_LET(answer, co_await ask(about(vm, Operation::remove)));
-    if (answer.fds.empty()) co_return std::string(answer.reply.text.view());
-    AsyncFd process(co_await this_executor, std::move(answer.fds[0]));
-    CO_TRY(co_await with_deadline(process.wait_readable(), deadline,
-                                  "the VMM was killed but has not ended"));
-  }
+Task<Result<std::string>> Client::remove(const VmId& vm) {
+  return ask_until_ended(about(vm, Operation::remove));
+}
+
+Task<Result<JailedProcess>> Client::launch_gateway(VmId vm) {
+  auto launched = co_await ask_for_process(about(vm, Operation::launch_gateway));
+  if (launched || launched.error().code != Code::already_exists) co_return launched;
+  CO_TRY(co_await remove_gateway(vm));
+  co_return co_await ask_for_process(about(vm, Operation::launch_gateway));
+}
+
+Task<Result<JailedProcess>> Client::find_gateway(const VmId& vm) {
+  return ask_for_process(about(vm, Operation::find_gateway));
+}
+
+Task<Result<Fd>> Client::connect_gateway(const VmId& vm) {
+  return ask_for_socket(about(vm, Operation::connect_gateway));
+}
+
+Task<Result<std::string>> Client::remove_gateway(const VmId& vm) {
+  return ask_until_ended(about(vm, Operation::remove_gateway));
 }
 
 Task<Result<void>> Client::grow_pool() {

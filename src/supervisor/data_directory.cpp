@@ -161,9 +161,10 @@ Result<void> take_down(const Layout& layout) {
     Jails jails(layout);
     TRY_LET(vms, list_jails(layout));
     for (const auto& vm : vms) {
-      TRY_LET(removal, jails.remove(vm));
-      if (removal.dying && wait_for_exit(removal.dying, patient_deadline(30s)))
-        TRY(jails.remove(vm));
+      for (const auto deadline = patient_deadline(30s);;) {
+        TRY_LET(removal, jails.remove(vm));
+        if (!removal.dying || !wait_for_exit(removal.dying, deadline)) break;
+      }
     }
   }
   Cgroups::remove_if_empty(layout);

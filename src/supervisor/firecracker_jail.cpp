@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "supervisor/jail.h"
+#include "supervisor/network.h"
 
 namespace airlock::supervisor {
 
@@ -14,7 +15,8 @@ Result<void> become_firecracker(const Jail& jail) {
   const auto programs = jail.layout.runtime(jail.machine.runtime) + "/firecracker";
   const auto uid = std::to_string(jail.uid);
 
-  TRY(mount_jail_tmpfs(jail));
+  TRY(make_tap(jail.uid));  // Firecracker opens it by name.
+  TRY(mount_jail_tmpfs(jail.layout));
   std::string root = jail.layout.jails();
   for (const std::string& part : {std::string("firecracker"), id, std::string("root")}) {
     root += "/" + part;

@@ -31,10 +31,17 @@ struct Jail {
 Result<void> become_qemu(const Jail& jail);
 Result<void> become_firecracker(const Jail& jail);
 
-// Steps that both take.
-Result<void> mount_jail_tmpfs(const Jail& jail);
+// The service can change its own folders, so no link in them is followed.
+Result<Fd> open_in_data_directory(const Layout& layout, const std::string& path, int flags);
+
+// Steps that several take.
+Result<void> mount_jail_tmpfs(const Layout& layout);
 Result<void> attach_grafts(const Jail& jail, const std::string& root);
 Result<void> bound_capabilities(const std::vector<int>& kept);
+
+// Makes the current folder the root, read-only, and gives up root and every capability.
+Result<void> leave_host_behind(uid_t uid);
+
 Result<void> execute(std::vector<std::string>& command);
 
 }  // namespace airlock::supervisor

@@ -8,11 +8,12 @@
 #include "model/layout.h"
 #include "supervisor/cgroups.h"
 #include "supervisor/machine.h"
+#include "supervisor/spawn.h"
 
 namespace airlock::supervisor {
 
-// The jailed VMMs of a data directory. All that is known of one is a file that names its process,
-// so those of an earlier supervisor are found in the same way as our own.
+// The jailed VMMs and gateways of a data directory. All that is known of one is a file that names
+// its process, so those of an earlier supervisor are found in the same way as our own.
 class Jails {
  public:
   explicit Jails(Layout layout) : layout_(std::move(layout)), cgroups_(Cgroups::open(layout_)) {}
@@ -24,12 +25,16 @@ class Jails {
   Result<std::vector<Fd>> find(const VmId& vm) const;
   Result<std::vector<Fd>> connect(const VmId& vm, Door door) const;
   Result<std::vector<Fd>> open_memory(const VmId& vm) const;
+  Result<std::vector<Fd>> launch_gateway(const VmId& vm, const Fd& program);
+  Result<std::vector<Fd>> find_gateway(const VmId& vm) const;
+  Result<std::vector<Fd>> connect_gateway(const VmId& vm) const;
 
   struct Removal {
     Fd dying;            // If set, wait for this process and ask again.
     std::string ending;  // Otherwise, how it ended.
   };
   Result<Removal> remove(const VmId& vm);
+  Result<Removal> remove_gateway(const VmId& vm);
 
  private:
   struct Process {
@@ -37,8 +42,14 @@ class Jails {
     Fd folder;  // In /proc.
   };
 
-  std::string record_of(const VmId& vm) const { return layout_.jails() + "/" + vm.str(); }
-  Result<Process> locate(const VmId& vm) const;
+  std::string record_of(const std::string& name) const { return layout_.jails() + "/" + name; }
+  Result<Process> locate(const std::string& name) const;
+
+  using Start = std::function<Result<Fd>(const Fd& cgroup, const Recorder& record)>;
+  Result<std::vector<Fd>> open_jail(const std::string& name, Allowance allowance,
+                                    const Start& start);
+  Result<std::vector<Fd>> find_jail(const std::string& name) const;
+  Result<Removal> close_jail(const std::string& name);
 
   Layout layout_;
   std::optional<Cgroups> cgroups_;

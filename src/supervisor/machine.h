@@ -11,7 +11,7 @@
 namespace airlock::supervisor {
 
 // Devices and kernel arguments are frozen into checkpoints. Raise this when they change.
-inline constexpr int machine_version = 1;
+inline constexpr int machine_version = 2;
 
 inline constexpr uint32_t guest_vsock_port = 1024;
 

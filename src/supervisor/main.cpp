@@ -8,6 +8,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "supervisor/data_directory.h"
+#include "supervisor/gateway_fds.h"
+#include "supervisor/gateway_launch.h"
 #include "supervisor/jails.h"
 #include "supervisor/pool_volume.h"
 #include "supervisor/protocol.h"
@@ -20,6 +22,7 @@ struct Supervisor {
   Layout layout;
   std::optional<uint64_t> max_pool_size;
   Jails jails;
+  Fd gateway_program;
 
   Result<std::vector<Fd>> perform(const Request& request, Reply& reply) {
     std::vector<Fd> fds;
@@ -33,9 +36,14 @@ struct Supervisor {
       case Operation::find: TRY(vm); return jails.find(*vm);
       case Operation::connect: TRY(vm); return jails.connect(*vm, request.door);
       case Operation::open_memory: TRY(vm); return jails.open_memory(*vm);
-      case Operation::remove: {
+      case Operation::launch_gateway: TRY(vm); return jails.launch_gateway(*vm, gateway_program);
+      case Operation::find_gateway: TRY(vm); return jails.find_gateway(*vm);
+      case Operation::connect_gateway: TRY(vm); return jails.connect_gateway(*vm);
+      case Operation::remove:
+      case Operation::remove_gateway: {
         TRY(vm);
-        TRY_LET(removal, jails.remove(*vm));
+        TRY_LET(removal, request.operation == Operation::remove ? jails.remove(*vm)
+                                                                : jails.remove_gateway(*vm));
         if (removal.dying) fds.push_back(std::move(removal.dying));
         reply.text = decltype(reply.text)(removal.ending);
         return fds;
@@ -71,13 +79,15 @@ struct Supervisor {
 Result<void> run(const Layout& layout, uint64_t max_pool_size) {
   // Ctrl-C is for the service, which still needs us to shut down.
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) std::signal(signal, SIG_IGN);
-  // Held first, so that no descriptor of ours takes a number that QEMU's sockets are given.
-  const Fd reserved(fcntl(service_socket_fd, F_DUPFD_CLOEXEC, 0));
+  // Held first, so that no descriptor of ours takes a number that a jail's are given.
+  std::array<Fd, gateway_fd::names - service_socket_fd> reserved;
+  for (Fd& number : reserved) number = Fd(fcntl(service_socket_fd, F_DUPFD_CLOEXEC, 0));
   const auto lock = lock_jails(layout);
   if (!lock) return Failure(lock.error());
   TRY(compile_qemu_filter());
+  TRY_LET(gateway_program, load_gateway_program());
   Supervisor supervisor{layout, max_pool_size == 0 ? std::nullopt : std::optional(max_pool_size),
-                        Jails(layout)};
+                        Jails(layout), std::move(gateway_program)};
   for (;;) {
     auto served = supervisor.serve_one();
     if (!served) return served.error().code == Code::unavailable ? ok() : served;

@@ -17,12 +17,16 @@ namespace airlock::supervisor {
 inline constexpr int service_socket_fd = 3;
 
 enum class Operation : uint8_t {
-  greet,        // -> whether cgroup limits apply
-  launch,       // -> the process and its console
-  find,         // -> the same, for a VMM that an earlier supervisor launched
-  connect,      // -> a socket
-  open_memory,  // -> maps, pagemap and mem of the process
-  remove,       // -> the process if it has yet to end: wait for it and ask again
+  greet,           // -> whether cgroup limits apply
+  launch,          // -> the process and its console
+  find,            // -> the same, for a VMM that an earlier supervisor launched
+  connect,         // -> a socket
+  open_memory,     // -> maps, pagemap and mem of the process
+  remove,          // -> the process if it has yet to end: wait for it and ask again
+  launch_gateway,  // These four answer as those for the VMM do.
+  find_gateway,
+  connect_gateway,
+  remove_gateway,
   grow_pool,
   unmount_pool,
   discard_runtime,

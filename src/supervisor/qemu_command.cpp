@@ -1,5 +1,7 @@
 #include "supervisor/qemu_command.h"
 
+#include "model/guest_network.h"
+
 namespace airlock::supervisor {
 
 std::vector<std::string> qemu_command(const Machine& machine, DiskRate rate, const JailView& view) {
@@ -53,6 +55,8 @@ std::vector<std::string> qemu_command(const Machine& machine, DiskRate rate, con
           "readonly=on",
           view.guest));
   add("-device", "virtio-blk-device,drive=modules");
+  add("-netdev", fmt::format("tap,id=net,fd={}", qemu_tap_fd));
+  add("-device", fmt::format("virtio-net-device,netdev=net,mac={}", guest_network::guest_mac));
   add("-device", "virtio-rng-device,max-bytes=65536,period=1000");
 
   add("-chardev", fmt::format("socket,id=channel,fd={},server=on,wait=off", qemu_channel_fd));

@@ -1,12 +1,11 @@
 #include <fcntl.h>
-#include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 
 #include "base/file.h"
 #include "supervisor/jail.h"
+#include "supervisor/network.h"
 #include "supervisor/qemu_command.h"
 #include "supervisor/qemu_filter.h"
 
@@ -46,32 +45,20 @@ Result<void> furnish(const Jail& jail) {
   TRY(copy_device("/dev/null", jail.uid));
   TRY(copy_device("/dev/urandom", jail.uid));
   if (jail.machine.backend == Backend::qemu_kvm) TRY(copy_device("/dev/kvm", jail.uid));
+  TRY_LET(tap, make_tap(jail.uid));
+  if (dup2(tap.get(), qemu_tap_fd) != qemu_tap_fd) return fail_errno("hand QEMU its TAP");
   TRY(listen_at(Door::control, qemu_control_fd));
   return listen_at(Door::channel, qemu_channel_fd);
-}
-
-Result<void> leave_host_behind() {
-  if (syscall(SYS_pivot_root, ".", ".") != 0 || umount2(".", MNT_DETACH) != 0 || chdir("/") != 0 ||
-      mount(nullptr, "/", nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NOEXEC,
-            nullptr) != 0) {
-    return fail_errno("enter the jail");
-  }
-  return {};
 }
 
 }  // namespace
 
 Result<void> become_qemu(const Jail& jail) {
   auto command = qemu_command(jail.machine, jail.disk_rate, {});
-  TRY(mount_jail_tmpfs(jail));
+  TRY(mount_jail_tmpfs(jail.layout));
   if (chdir(jail.layout.jails().c_str()) != 0) return fail_errno("enter the jail");
   TRY(furnish(jail));
-  TRY(leave_host_behind());
-  TRY(bound_capabilities({}));
-  if (setresgid(jail.uid, jail.uid, jail.uid) != 0 ||
-      setresuid(jail.uid, jail.uid, jail.uid) != 0) {
-    return fail_errno("become uid {}", jail.uid);
-  }
+  TRY(leave_host_behind(jail.uid));
   TRY(install_qemu_filter());
   return execute(command);
 }

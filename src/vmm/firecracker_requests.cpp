@@ -1,6 +1,7 @@
 #include "vmm/firecracker_requests.h"
 
 #include "base/units.h"
+#include "model/guest_network.h"
 
 namespace airlock::vmm::firecracker {
 namespace {
@@ -55,6 +56,11 @@ std::vector<Request> boot_requests(Shape shape, DiskRate rate) {
       {"PUT",
        "/vsock",
        {{"guest_cid", guest_cid}, {"uds_path", "/" + socket_name(supervisor::Door::channel)}}},
+      {"PUT",
+       "/network-interfaces/eth0",
+       {{"iface_id", "eth0"},
+        {"host_dev_name", guest_network::tap_name},
+        {"guest_mac", guest_network::guest_mac}}},
       {"PUT", "/entropy", {{"rate_limiter", entropy_limiter}}},
       {"PUT",
        "/balloon",

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "guest/system/trust.h"
 
 namespace airlock::guest {
 namespace {
@@ -23,6 +24,7 @@ Variables variables_for(const User& user, const pb::Identity& identity,
                         const pb::Command& command) {
   Variables variables = {
       {"PATH", default_path}, {"HOME", user.home}, {"USER", user.name}, {"LOGNAME", user.name}};
+  variables.insert(trust_variables.begin(), trust_variables.end());
   for (const pb::Pair& pair : identity.environment()) variables[pair.name()] = pair.value();
   for (const pb::Pair& pair : command.environment()) variables[pair.name()] = pair.value();
   return variables;

@@ -1,10 +1,8 @@
 #include "guest/system/boot.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -14,8 +12,10 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/interfaces.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "model/guest_network.h"
 
 namespace airlock::guest {
 namespace {
@@ -100,12 +100,16 @@ Result<void> add_conventional_paths() {
   return make_folder("/run/lock", 01777);
 }
 
-Result<void> raise_loopback() {
-  const Fd control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  ifreq request{.ifr_ifrn = {"lo"}};
-  request.ifr_flags = IFF_UP;
-  if (ioctl(control.get(), SIOCSIFFLAGS, &request) != 0) return fail_errno("bring up loopback");
-  return ok();
+Result<void> raise_network() {
+  using namespace guest_network;
+  // The gateway speaks no IPv6, and without an address programs do not try it.
+  std::ignore = write_existing("/proc/sys/net/ipv6/conf/eth0/disable_ipv6", "1");
+  TRY(set_interface_address("eth0", guest_address, prefix_bits));
+  TRY(raise_interface("eth0"));
+  TRY(add_default_route(gateway_address));
+  const in_addr resolver{htonl(gateway_address)};
+  return replace_file("/etc/resolv.conf", fmt::format("nameserver {}\n", inet_ntoa(resolver)), 0644,
+                      Durability::survives_process);
 }
 
 // A sandbox whose disk is full or oddly laid out must still boot, so that it can be put right.
@@ -141,7 +145,8 @@ Result<void> boot() {
   for (const Mount& what : system_mounts) TRY(attach(what));
   do_without(attach({modules_disk.c_str(), "/lib/modules", "ext4", MS_RDONLY | inert}));
   do_without(add_conventional_paths());
-  return raise_loopback();
+  do_without(raise_network());
+  return raise_interface("lo");
 }
 
 }  // namespace airlock::guest

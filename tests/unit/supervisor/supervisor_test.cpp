@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "supervisor/data_directory.h"
+#include "supervisor/gateway_jail.h"
 #include "supervisor/jails.h"
 #include "supervisor/protocol.h"
 #include "supervisor/qemu_command.h"
@@ -89,6 +90,25 @@ TEST(QemuFilter, AllowsNoSocketProcessNamespaceOrFilesystemTrick) {
                       refused(syscall(SYS_fallocate, -1, FALLOC_FL_KEEP_SIZE, 0, 1)) &&
                       !refused(syscall(SYS_fallocate, -1, 0, 0, 1)) &&
                       refused(syscall(SYS_ioctl, -1, FICLONE, -1));
+    syscall(SYS_exit_group, held ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+TEST(GatewayFilter, AllowsNoFileProcessOrListenerAndOnlyTcpAndUdpSockets) {
+  const pid_t child = fork();
+  if (child == 0) {
+    const auto refused = [](long result) { return result == -1 && errno == ENOSYS; };
+    const bool held =
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && install_gateway_filter() &&
+        syscall(SYS_socket, AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0) >= 0 &&
+        refused(syscall(SYS_socket, AF_UNIX, SOCK_STREAM, 0)) &&
+        refused(syscall(SYS_socket, AF_INET, SOCK_RAW, 0)) &&
+        refused(syscall(SYS_socket, AF_INET, SOCK_DGRAM, 1)) &&
+        refused(syscall(SYS_listen, -1, 1)) && refused(syscall(SYS_openat, -1, "/", 0)) &&
+        refused(syscall(SYS_execve, "/", 0, 0)) && refused(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
     syscall(SYS_exit_group, held ? 0 : 1);
   }
   int status = -1;

@@ -79,6 +79,7 @@ ASYNC_TEST(Firecracker, BootsWithEveryDeviceThatASandboxNeeds) {
   EXPECT_EQ(has.at("/machine-config").at("vcpu_count"), 2);
   EXPECT_THAT(has.at("/boot-source").at("boot_args").as_string().c_str(),
               HasSubstr("airlock.channel=vsock"));
+  EXPECT_EQ(has.at("/network-interfaces/eth0").at("host_dev_name"), "tap0");
   EXPECT_EQ(has.at("/drives/root").at("cache_type"), "Writeback");
   EXPECT_EQ(has.at("/drives/root").at("is_read_only"), false);
   EXPECT_EQ(has.at("/drives/modules").at("is_read_only"), true);
