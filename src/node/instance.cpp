@@ -17,15 +17,17 @@ constexpr int activation_attempts = 3;
 
 Task<Result<void>> Instance::launch(std::string disk) {
   CO_TRY(co_await offload([&] { return storage::make_vm_folder(host_.layout, machine_, disk); }));
-  CO_TRY_LET(vm, co_await vmm::start(host_, machine_));
+  CO_TRY_LET(vm, co_await vmm::start(host_.for_vmm(), machine_));
+  gateway_->start(co_await this_executor, GatewayKeeper::Start::fresh);
   attach(co_await this_executor, std::move(vm));
   co_return ok();
 }
 
 Task<Result<void>> Instance::adopt() {
-  auto vm = co_await vmm::adopt(host_, machine_);
+  auto vm = co_await vmm::adopt(host_.for_vmm(), machine_);
   if (!vm && vm.error().code != Code::not_found) co_return Failure(vm.error());
   if (vm) {
+    gateway_->start(co_await this_executor, GatewayKeeper::Start::adopt);
     attach(co_await this_executor, std::move(*vm));
   } else {
     death_ = "the VMM ended, or the host restarted, while no server was running";
@@ -102,6 +104,7 @@ Task<void> Instance::sync_record(std::shared_ptr<Instance> self) {
 
 Task<Result<void>> Instance::end_vmm() {
   hang_up("the sandbox was killed");
+  co_await gateway_->stop();
   if (vm_) co_return co_await vm_->kill();
   // It may have ended while no server ran, and left its jail.
   CO_TRY(co_await host_.supervisor->remove(machine_.id));

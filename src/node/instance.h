@@ -8,17 +8,20 @@
 #include "base/condition.h"
 #include "channel/client.h"
 #include "channel/guest.pb.h"
+#include "node/egress/gateway_keeper.h"
+#include "node/host.h"
 #include "storage/records.h"
-#include "vmm/vmm.h"
 
 namespace airlock::node {
 
-// One VM on this node: its folder, its VMM and the channel to its guest. Once launch() or adopt()
-// has been called, well or not, only destroy() or set_aside() ends it.
+// One VM on this node: its folder, its VMM, its gateway and the channel to its guest. Once
+// launch() or adopt() has been called, well or not, only destroy() or set_aside() ends it.
 class Instance : public std::enable_shared_from_this<Instance> {
  public:
-  Instance(vmm::Host host, vmm::Machine machine)
-      : host_(std::move(host)), machine_(std::move(machine)) {}
+  Instance(Host host, vmm::Machine machine)
+      : host_(std::move(host)),
+        machine_(std::move(machine)),
+        gateway_(std::make_shared<GatewayKeeper>(host_, machine_.id)) {}
 
   const vmm::Machine& machine() const { return machine_; }
 
@@ -36,6 +39,7 @@ class Instance : public std::enable_shared_from_this<Instance> {
 
   Result<std::unique_ptr<channel::Stream>> open();
   vmm::Vm& vm() { return *vm_; }
+  const std::shared_ptr<GatewayKeeper>& gateway() const { return gateway_; }
 
   // Why the VM ended, if it did so by itself; and whom to tell when it does.
   const std::optional<std::string>& death() const { return death_; }
@@ -56,9 +60,10 @@ class Instance : public std::enable_shared_from_this<Instance> {
   Task<Result<void>> send_activation(std::optional<pb::Identity> identity);
   Task<Result<void>> end_vmm();
 
-  vmm::Host host_;
+  Host host_;
   vmm::Machine machine_;
   std::shared_ptr<vmm::Vm> vm_;
+  std::shared_ptr<GatewayKeeper> gateway_;
   std::unique_ptr<channel::Client> channel_;
   std::optional<std::string> hung_up_;
   std::optional<std::string> death_;

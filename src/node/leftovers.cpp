@@ -20,7 +20,7 @@ Result<std::set<VmId>> list_vms(const Layout& layout) {
   return vms;
 }
 
-Task<Result<void>> clear_away(const vmm::Host& host, const VmId& vm,
+Task<Result<void>> clear_away(const Host& host, const VmId& vm,
                               const Result<storage::VmRecord>& record) {
   CO_TRY(co_await host.supervisor->remove(vm));
   if (record || record.error().code == Code::not_found) {
@@ -42,7 +42,7 @@ Result<void> collect_checkpoints(const Layout& layout, const std::set<Checkpoint
 
 }  // namespace
 
-Task<Result<std::vector<storage::VmRecord>>> clear_unassigned(vmm::Host host) {
+Task<Result<std::vector<storage::VmRecord>>> clear_unassigned(Host host) {
   CO_TRY(co_await offload([&] { return storage::remove_unfinished_checkpoints(host.layout); }));
   CO_TRY_LET(vms, co_await offload([&] { return list_vms(host.layout); }));
   std::vector<storage::VmRecord> assigned;
@@ -58,17 +58,18 @@ Task<Result<std::vector<storage::VmRecord>>> clear_unassigned(vmm::Host host) {
   co_return assigned;
 }
 
-Task<Result<std::vector<Adopted>>> adopt_leftovers(vmm::Host host) {
+Task<Result<std::vector<Adopted>>> adopt_leftovers(Host host) {
   CO_TRY_LET(records, co_await clear_unassigned(host));
   std::vector<Adopted> adopted;
   for (const auto& record : records) {
     adopted.push_back({*record.tenant, std::make_shared<Instance>(host, record.machine)});
+    adopted.back().instance->gateway()->assign(record.tenant->sandbox);
     CO_TRY(co_await adopted.back().instance->adopt());
   }
   co_return adopted;
 }
 
-Task<Result<void>> collect_unused(vmm::Host host, const BootedTemplate& base,
+Task<Result<void>> collect_unused(Host host, const BootedTemplate& base,
                                   const std::vector<Adopted>& adopted) {
   std::set<CheckpointId> checkpoints = {base.checkpoint};
   std::set<RuntimeId> runtimes = {base.runtime};

@@ -16,13 +16,13 @@ struct Adopted {
 
 // Destroys the VMs that belong to no sandbox, and gives the records of the rest. A folder whose
 // record cannot be read may hold somebody's work, and is set aside.
-Task<Result<std::vector<storage::VmRecord>>> clear_unassigned(vmm::Host host);
+Task<Result<std::vector<storage::VmRecord>>> clear_unassigned(Host host);
 
 // Does that, and adopts the rest, dead ones too.
-Task<Result<std::vector<Adopted>>> adopt_leftovers(vmm::Host host);
+Task<Result<std::vector<Adopted>>> adopt_leftovers(Host host);
 
 // Removes the checkpoints and runtimes that neither the template nor an adopted VM has any use for.
-Task<Result<void>> collect_unused(vmm::Host host, const BootedTemplate& base,
+Task<Result<void>> collect_unused(Host host, const BootedTemplate& base,
                                   const std::vector<Adopted>& adopted);
 
 }  // namespace airlock::node

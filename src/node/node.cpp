@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/on_exit.h"
+#include "node/egress/gateways.h"
 #include "node/leftovers.h"
 #include "node/warm_pool.h"
 #include "storage/checkpoints.h"
@@ -178,6 +179,7 @@ Task<Result<void>> Node::start(StartSandbox sandbox) {
   if (held->running) co_return ok();
 
   auto started = co_await provide_vm(*held, sandbox);
+  if (started) started = co_await held->instance->gateway()->enforce(sandbox.id, sandbox.rights);
   if (started) started = co_await held->instance->assign({sandbox.id, sandbox.epoch});
   if (started && held->instance->death()) {
     started = fail(Code::internal, "{}", *held->instance->death());
@@ -198,6 +200,29 @@ Task<Result<void>> Node::start(StartSandbox sandbox) {
   }
   forget(sandbox.id, *held);
   co_return started;
+}
+
+// Null unless the sandbox is running.
+std::shared_ptr<GatewayKeeper> Node::gateway_of(const SandboxId& id) const {
+  const auto place = held_.find(id);
+  if (place == held_.end() || !place->second->running) return nullptr;
+  return place->second->instance->gateway();
+}
+
+Task<Result<void>> Node::enforce(SandboxId id, Epoch epoch, egress::Rights rights) {
+  const auto gateway = gateway_of(id);
+  if (!gateway) co_return fail(Code::gone, "sandbox {} is not running", id.str());
+  if (held_.at(id)->epoch != epoch) {
+    co_return fail(Code::conflict, "the node holds another epoch of sandbox {}", id.str());
+  }
+  co_return co_await gateway->enforce(id, std::move(rights));
+}
+
+Task<Result<std::vector<SandboxDecisions>>> Node::take_decisions(std::optional<SandboxId> sandbox) {
+  if (const auto gateway = sandbox ? gateway_of(*sandbox) : nullptr) {
+    co_await gateway->gather_decisions(patient_deadline(2s));
+  }
+  co_return config_.host.gateways->take_decisions();
 }
 
 void Node::mark_running(const Executor& executor, const SandboxId& id, Held& held) {
@@ -253,7 +278,8 @@ Task<Result<std::vector<HeldSandbox>>> Node::list() {
     if (!held->instance || !(held->running || held->doomed)) continue;
     auto death = held->instance->death();
     if (!death && !held->running) death = "it did not start";
-    sandboxes.push_back({id, held->epoch, std::move(death)});
+    sandboxes.push_back(
+        {id, held->epoch, std::move(death), !held->instance->gateway()->has_rights()});
   }
   co_return sandboxes;
 }

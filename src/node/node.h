@@ -14,11 +14,12 @@ class Room;
 
 namespace airlock::node {
 
+class GatewayKeeper;
 class Instance;
 class WarmPool;
 
 struct Config {
-  vmm::Host host;
+  Host host;
   std::vector<BackendChoice> backends;  // Best first.
   RuntimeId runtime;
   ImageId base_image;
@@ -44,6 +45,9 @@ class Node final : public Service {
   Task<void> shutdown();
 
   Task<Result<void>> start(StartSandbox sandbox) override;
+  Task<Result<void>> enforce(SandboxId id, Epoch epoch, egress::Rights rights) override;
+  Task<Result<std::vector<SandboxDecisions>>> take_decisions(
+      std::optional<SandboxId> sandbox) override;
   Task<Result<void>> destroy(SandboxId id, Epoch epoch) override;
   Task<Result<void>> set_aside(SandboxId id) override;
   Task<Result<std::vector<HeldSandbox>>> list() override;
@@ -67,6 +71,7 @@ class Node final : public Service {
   Task<Result<void>> admit(Held& held);
   Task<Result<void>> provide_vm(Held& held, const StartSandbox& sandbox);
   Task<Result<void>> restore(Held& held, const StartSandbox& sandbox);
+  std::shared_ptr<GatewayKeeper> gateway_of(const SandboxId& id) const;
   void mark_running(const Executor& executor, const SandboxId& id, Held& held);
 
   enum class Disk { removed, kept };

@@ -8,6 +8,8 @@
 
 #include "base/task.h"
 #include "channel/stream.h"
+#include "model/egress/decision.h"
+#include "model/egress/policy.h"
 #include "model/machine.h"
 
 // All that control and a node know of each other: one interface each way, whose arguments and
@@ -19,12 +21,19 @@ struct StartSandbox {
   Epoch epoch = 0;
   TemplateId template_id;
   std::map<std::string, std::string> environment;  // Complete, with the E2B_* variables.
+  egress::Rights rights;                           // Until they are in force, nothing passes.
+};
+
+struct SandboxDecisions {
+  SandboxId sandbox;
+  std::vector<egress::Decision> decisions;
 };
 
 struct HeldSandbox {
   SandboxId id;
   Epoch epoch = 0;
   std::optional<std::string> death;  // If its VM has ended by itself: why.
+  bool lacks_rights = false;         // It was adopted, and enforce() has not been called since.
 };
 
 struct Status {
@@ -48,6 +57,15 @@ class Service {
   // Returns once the guest has its clock, random state and identity. A failure leaves nothing:
   // Code::exhausted if the node stayed full for a short while, Code::no_space if its disk is.
   virtual Task<Result<void>> start(StartSandbox sandbox) = 0;
+
+  // Returns once open connections have been judged again, or the gateway has been ended. Rights of
+  // an earlier revision than the last are passed over. Code::gone if the sandbox is not running.
+  virtual Task<Result<void>> enforce(SandboxId id, Epoch epoch, egress::Rights rights) = 0;
+
+  // The decisions that have not been given out yet, of ended sandboxes too. Those of a sandbox that
+  // is named are complete up to this call.
+  virtual Task<Result<std::vector<SandboxDecisions>>> take_decisions(
+      std::optional<SandboxId> sandbox) = 0;
 
   // Ends the VM and deletes the disk. Calls to the guest fail at once, and so does a start() that
   // is under way. A sandbox that is not here counts as destroyed; a newer epoch is Code::conflict.

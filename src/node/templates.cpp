@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/log.h"
 #include "base/workers.h"
+#include "node/egress/gateways.h"
 #include "node/instance.h"
 #include "storage/checkpoints.h"
 #include "vmm/choice.h"
@@ -21,9 +22,11 @@ Template describe_base(Backend backend) {
   return {*TemplateId::parse("base"), {vcpus, 1024, 10 * 1024}, "user"};
 }
 
-Task<Result<void>> settle(Instance& instance, std::string user) {
-  CO_TRY(co_await run_line(instance, user, common_programs, Terminal::without));
+Task<Result<void>> settle(Instance& instance, std::string user, std::string authority) {
   pb::Request request;
+  request.mutable_trust()->set_certificate(std::move(authority));
+  CO_TRY(co_await call(instance, request));
+  CO_TRY(co_await run_line(instance, user, common_programs, Terminal::without));
   request.mutable_sync();
   co_return co_await call(instance, request);
 }
@@ -36,16 +39,19 @@ Task<Result<void>> boot(Instance& instance, const Layout& layout, const ImageId&
   co_return co_await instance.activate(std::nullopt, patient_deadline(boot_time));
 }
 
-Task<Result<void>> boot_and_checkpoint(Instance& instance, const Layout& layout,
-                                       const ImageId& image, const BootedTemplate& result,
+Task<Result<void>> boot_and_checkpoint(Instance& instance, const Host& host, const ImageId& image,
+                                       const BootedTemplate& result,
                                        const storage::Manifest& manifest) {
+  const Layout& layout = host.layout;
   if (const auto booted = co_await boot(instance, layout, image); !booted) {
     const Code cause = booted.error().code;
     const bool host_is_full = cause == Code::no_space || cause == Code::exhausted;
     co_return fail(host_is_full ? cause : Code::unsupported, "{}", booted.error().message);
   }
-  CO_TRY(co_await with_deadline(settle(instance, result.description.default_user),
-                                patient_deadline(3min), "the first commands did not end in time"));
+  CO_TRY(co_await instance.gateway()->ready());
+  CO_TRY(co_await with_deadline(
+      settle(instance, result.description.default_user, host.gateways->authority().certificate()),
+      patient_deadline(3min), "the first commands did not end in time"));
   const auto& id = result.checkpoint;
   CO_TRY_LET(draft, co_await offload([&] { return storage::draft_checkpoint(layout, id); }));
   CO_TRY(co_await instance.vm().checkpoint(draft));
@@ -54,7 +60,8 @@ Task<Result<void>> boot_and_checkpoint(Instance& instance, const Layout& layout,
 
 Task<Result<void>> try_restoring(Instance& instance, const Layout& layout) {
   CO_TRY(co_await instance.launch(storage::checkpoint_disk(layout, *instance.machine().origin)));
-  co_return co_await instance.activate(std::nullopt, patient_deadline(60s));
+  CO_TRY(co_await instance.activate(std::nullopt, patient_deadline(60s)));
+  co_return co_await instance.gateway()->ready();
 }
 
 Task<Result<void>> then_destroy(Task<Result<void>> work, Instance& instance) {
@@ -65,14 +72,15 @@ Task<Result<void>> then_destroy(Task<Result<void>> work, Instance& instance) {
 
 }  // namespace
 
-Task<Result<BootedTemplate>> boot_base_template(vmm::Host host, Backend backend, RuntimeId runtime,
+Task<Result<BootedTemplate>> boot_base_template(Host host, Backend backend, RuntimeId runtime,
                                                 ImageId image) {
   const auto description = describe_base(backend);
   const storage::Manifest manifest{.backend = backend,
                                    .runtime = runtime,
                                    .shape = description.shape,
                                    .cpu = vmm::cpu_signature()};
-  const auto digest = to_hex(sha256(serialize(manifest) + image.str()));
+  const auto digest =
+      to_hex(sha256(serialize(manifest) + image.str() + host.gateways->authority().certificate()));
   const BootedTemplate base{description, backend, runtime,
                             *CheckpointId::parse(digest.substr(0, 32))};
 
@@ -87,7 +95,7 @@ Task<Result<BootedTemplate>> boot_base_template(vmm::Host host, Backend backend,
     machine.origin.reset();
     const auto original = std::make_shared<Instance>(host, machine);
     const auto made = co_await then_destroy(
-        boot_and_checkpoint(*original, host.layout, image, base, manifest), *original);
+        boot_and_checkpoint(*original, host, image, base, manifest), *original);
     CO_TRY(co_await offload(
         [&] { return storage::abandon_checkpoint(host.layout, base.checkpoint); }));
     if (!made) co_return wrap(made.error(), "boot the base template");

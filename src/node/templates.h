@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/machine.h"
-#include "vmm/vmm.h"
+#include "node/host.h"
 
 namespace airlock::node {
 
@@ -17,10 +17,10 @@ struct BootedTemplate {
   }
 };
 
-// Boots `base` and checkpoints it, unless that has been done for this very backend, runtime, image
-// and CPU. Either way a clone is then restored, so success proves that the backend works today.
-// Code::unsupported means that the backend could not boot a guest at all.
-Task<Result<BootedTemplate>> boot_base_template(vmm::Host host, Backend backend, RuntimeId runtime,
+// Boots `base` and checkpoints it, unless that has been done for this very backend, runtime, image,
+// certificate authority and CPU. Either way a clone is then restored, so success proves that the
+// backend works today. Code::unsupported means that the backend could not boot a guest at all.
+Task<Result<BootedTemplate>> boot_base_template(Host host, Backend backend, RuntimeId runtime,
                                                 ImageId image);
 
 }  // namespace airlock::node

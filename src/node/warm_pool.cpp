@@ -29,6 +29,7 @@ pb::Identity stand_in(std::string host_name, std::string user) {
 // once what a create and its first command will do. The real identity leaves no trace of it.
 Task<Result<void>> rehearse(Instance& instance, std::string user, Deadline deadline) {
   CO_TRY(co_await instance.activate(stand_in("warming", user), deadline));
+  CO_TRY(co_await instance.gateway()->ready());
   CO_TRY(co_await run_line(instance, user, "HISTFILE= bash -i -l <<<true", Terminal::with));
   CO_TRY(co_await run_line(instance, user, "/bin/echo", Terminal::without));
   co_return co_await instance.activate(stand_in("warm", user), deadline);

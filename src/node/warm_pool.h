@@ -13,7 +13,7 @@ namespace airlock::node {
 class WarmPool : public std::enable_shared_from_this<WarmPool> {
  public:
   // `wanted` says how many there should be. Call reconsider() when its answer may have changed.
-  WarmPool(vmm::Host host, BootedTemplate source, std::function<size_t()> wanted)
+  WarmPool(Host host, BootedTemplate source, std::function<size_t()> wanted)
       : host_(std::move(host)), source_(std::move(source)), wanted_(std::move(wanted)) {}
 
   void start(const Executor& executor);
@@ -32,7 +32,7 @@ class WarmPool : public std::enable_shared_from_this<WarmPool> {
   Task<Result<void>> add_one();
   std::shared_ptr<Instance> take_unwanted();
 
-  vmm::Host host_;
+  Host host_;
   BootedTemplate source_;
   std::function<size_t()> wanted_;
   std::deque<std::shared_ptr<Instance>> ready_;

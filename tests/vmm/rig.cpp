@@ -8,6 +8,7 @@
 
 #include "base/program.h"
 #include "channel/call.h"
+#include "node/egress/gateways.h"
 #include "storage/checkpoints.h"
 #include "storage/vm_folders.h"
 #include "supervisor/assets.h"
@@ -79,7 +80,8 @@ Task<void> Rig::run_and_clean_up(Task<void> (*test)(Rig&)) {
   rig.host_ = {
       layout,
       std::make_shared<supervisor::Client>(co_await this_executor, std::move(started.socket)),
-      Settings().disk_rate};
+      Settings().disk_rate,
+      must(node::Gateways::open(layout, must(node::load_gateway_settings({}))))};
   if (!base) base = must(co_await node::boot_base_template(rig.host_, backend, runtime, image));
   rig.base_ = base;
   try {

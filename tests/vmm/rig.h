@@ -19,7 +19,7 @@ class Rig {
   // Runs the test, then destroys its VMs and checks that nothing is left of them.
   static void run(Task<void> (*test)(Rig&));
 
-  const vmm::Host& host() const { return host_; }
+  const node::Host& host() const { return host_; }
   const node::BootedTemplate& base() const { return *base_; }
 
   // For the VMs that are started from now on.
@@ -42,7 +42,7 @@ class Rig {
   static Task<void> run_and_clean_up(Task<void> (*test)(Rig&));
   Task<Guest> activated(Guest guest);
 
-  vmm::Host host_;
+  node::Host host_;
   std::optional<node::BootedTemplate> base_;
   std::vector<Guest> guests_;
 };

@@ -1,0 +1,243 @@
+#include "base/on_exit.h"
+#include "base/text.h"
+#include "gateway/inspect/relay.h"
+#include "gateway/limits.h"
+#include "net/http1/head.h"
+#include "net/http1/reader.h"
+
+namespace airlock::gateway {
+namespace {
+
+using namespace net::http1;
+using Kind = Framing::Kind;
+
+constexpr int max_interim_responses = 16;
+
+Reader reader_of(net::Stream& stream, std::string_view already_read = {}) {
+  return Reader([&stream](std::span<char> room) { return stream.read_some(room); }, already_read);
+}
+
+// Sends `head`, then the body with its framing written anew. Code::gone if `to` has hung up.
+Task<Result<void>> pass_message(std::string head, Reader& from, Framing in, net::Stream& to,
+                                Framing out, bool& begun) {
+  BodyDecoder decoder(in);
+  BodyEncoder encoder(out);
+  for (std::string batch = std::move(head);;) {
+    CO_TRY_LET(piece, decoder.take(from.unread()));
+    if (!piece.empty()) {
+      CO_TRY_LET(wrapping, encoder.wrap_piece(piece.size()));
+      batch.append(wrapping.before).append(piece).append(wrapping.after);
+      continue;
+    }
+    if (decoder.done()) batch += encoder.finish().value_or("");
+    begun = true;
+    if (!co_await to.write_all(batch)) co_return fail(Code::gone, "the peer has hung up");
+    if (decoder.done()) co_return ok();
+    batch.clear();
+    CO_TRY_LET(count, co_await from.fill());
+    if (count == 0) CO_TRY(decoder.take_end_of_input());
+  }
+}
+
+class Http1Relay {
+ public:
+  Http1Relay(Flow& flow, net::Stream& guest, std::string_view already_read, Origin origin)
+      : flow_(flow),
+        guest_(guest),
+        from_guest_(reader_of(guest, already_read)),
+        origin_(std::move(origin)) {
+    if (origin_.stream) from_origin_ = reader_of(*origin_.stream);
+  }
+
+  Task<void> run() {
+    flow_.reconsider = [this] { return !asked_ || screened().has_value(); };
+    const OnExit leave([this] { flow_.reconsider = nullptr; });
+    Next next = Next::request;
+    while (next == Next::request) next = co_await serve_one();
+    if (next == Next::tunnel) co_await tunnel();
+    if (next != Next::close) co_return;
+    asked_.reset();
+    if (origin_.stream && request_sent_)
+      co_await net::close_gently(*origin_.stream, deadline_in(1ms));
+    origin_.stream.reset();
+    co_await net::close_gently(guest_, patient_deadline(linger_time));
+  }
+
+ private:
+  enum class Next { request, tunnel, close, reset };
+
+  tl::expected<Request, Refusal> screened() const {
+    return screen(flow_.rights(), flow_.destination(), *asked_);
+  }
+
+  // An origin that ends an idle connection ends the guest's too, as it would without us.
+  Task<void> until_idle_too_long() {
+    if (origin_.stream) {
+      if (from_origin_->unread().empty()) {
+        if (!co_await unless(sleep_for(idle_time), from_origin_->fill())) co_return;
+      }
+      origin_.stream.reset();
+      if (request_sent_) co_return;
+    }
+    const uint16_t port = flow_.destination().port;
+    const bool surely_http = port == egress::http_port || port == egress::https_port;
+    co_await sleep_until(
+        patient_deadline(surely_http || !origin_.refusal ? opening_time : sniffing_time));
+  }
+
+  Task<Next> serve_one() {
+    asked_.reset();
+    const auto text = co_await unless(until_idle_too_long(), from_guest_.read_head(max_head_bytes));
+    if (!text || (!*text && text->error().code != Code::too_large)) co_return Next::close;
+    auto parsed = text->and_then(parse_raw_request);
+    if (parsed) take_request(std::move(*parsed));
+    if (origin_.refusal) co_return co_await answer(*origin_.refusal);
+    if (!parsed) co_return co_await refuse(malformed_request(parsed.error().message));
+
+    auto request = screened();
+    if (request && !origin_.stream) {
+      auto stream = co_await origin_.connect();
+      if (!stream) co_return co_await answer(refusal_of(stream.error(), flow_.destination()));
+      origin_.stream = std::move(*stream);
+      from_origin_ = reader_of(*origin_.stream);
+      request = screened();
+    }
+    if (!request) co_return co_await refuse(request.error());
+    co_return co_await forward(std::move(*request));
+  }
+
+  void take_request(Parsed<RawRequest> parsed) {
+    auto& [method, target, headers] = parsed.head;
+    std::string authority(headers.get("Host").value_or(to_string(flow_.destination().host)));
+    headers.remove("Host");
+    version_ = parsed.version;
+    reuse_ = parsed.reuse;
+    framing_ = parsed.framing;
+    wants_websocket_ = method == "GET" && version_ == Version::http11 && framing_.length == 0 &&
+                       framing_.kind != Kind::chunked && headers.lists("Connection", "upgrade") &&
+                       headers.lists("Upgrade", "websocket");
+    asked_ = {std::move(method), std::move(target), std::move(authority), std::move(headers)};
+  }
+
+  Task<Next> refuse(Refusal refusal) {
+    flow_.record("http", refusal.reason, asked_ ? asked_->method : "",
+                 asked_ ? asked_->path() : "");
+    return answer(std::move(refusal));
+  }
+
+  Task<Next> answer(Refusal refusal) {
+    const auto [status, headers, body] = response_for(refusal);
+    auto text = format_response({status, headers}, Framing::sized(body.size()), Reuse::close);
+    if (!asked_ || asked_->method != "HEAD") text.value() += body;
+    asked_.reset();
+    co_return co_await guest_.write_all(*text) ? Next::close : Next::reset;
+  }
+
+  Task<Next> forward(Request request) {
+    net::Headers headers{{"Host", request.authority}};
+    for (const auto& [name, value] : request.headers) headers.add(name, value);
+    if (wants_websocket_) headers.add("Upgrade", "websocket");
+    auto head = format_request(request.method, request.target, headers, framing_,
+                               wants_websocket_ ? Reuse::upgrade : reuse_);
+    if (!head) co_return co_await refuse(malformed_request(head.error().message));
+    flow_.record("http", "allowed", request.method, request.path());
+
+    request_sent_ = response_begun_ = false;
+    std::optional<Result<Next>> next;
+    std::optional<Error> guests_fault;
+    co_await race(store(pass_request(std::move(*head)), guests_fault),
+                  store(pass_response(), next));
+    if (next && *next) co_return request_sent_ ? **next : Next::close;
+    if (response_begun_) co_return Next::reset;
+    request_sent_ = false;
+    if (next) co_return co_await answer(refusal_of(next->error(), flow_.destination()));
+    if (guests_fault->code != Code::invalid_argument) co_return Next::reset;
+    co_return co_await refuse(malformed_request(guests_fault->message));
+  }
+
+  // Ends only if the guest fails. An origin that stops reading may still have an answer.
+  Task<Error> pass_request(std::string head) {
+    bool begun = false;
+    const auto passed = co_await pass_message(std::move(head), from_guest_, framing_,
+                                              *origin_.stream, framing_, begun);
+    if (!passed && passed.error().code != Code::gone) co_return passed.error();
+    request_sent_ = passed.has_value();
+    while (passed && from_guest_.unread().empty()) {
+      const auto count = co_await from_guest_.fill();
+      if (!count) co_return count.error();
+      if (*count > 0) continue;
+      reuse_ = Reuse::close;
+      std::ignore = co_await origin_.stream->finish();
+      break;
+    }
+    co_await forever();
+    co_return Error{};
+  }
+
+  Task<Result<Next>> pass_response() {
+    for (int interim = 0; interim < max_interim_responses; ++interim) {
+      CO_TRY_LET(text, co_await from_origin_->read_head(max_head_bytes));
+      CO_TRY_LET(response, parse_response(text, asked_->method));
+      net::ResponseHead& head = response.head;
+      const bool is_websocket = wants_websocket_ && head.headers.lists("Upgrade", "websocket");
+      screen_response(head.headers);
+      if (head.status >= 200) co_return co_await pass_final_response(std::move(response));
+
+      if (head.status == 101 && !is_websocket) {
+        co_return fail(Code::protocol, "it switched to a protocol that is not WebSocket");
+      }
+      if (head.status == 101) head.headers.add("Upgrade", "websocket");
+      CO_TRY_LET(interim_head, format_interim(head));
+      if (version_ == Version::http11) CO_TRY(co_await guest_.write_all(interim_head));
+      if (head.status == 101) co_return Next::tunnel;
+    }
+    co_return fail(Code::protocol, "it sends interim responses without end");
+  }
+
+  Task<Result<Next>> pass_final_response(Parsed<net::ResponseHead> response) {
+    Framing out = response.framing;
+    if (out.kind == Kind::chunked && version_ == Version::http10) out = {Kind::until_close};
+    // The answer to HEAD states the length of the body that it leaves out.
+    const auto length =
+        parse_integer<uint64_t>(response.head.headers.get("Content-Length").value_or(""));
+    const Framing stated = out.kind == Kind::none && length ? Framing::sized(*length) : out;
+    const Reuse reuse = reuse_ == Reuse::close ? Reuse::close : response.reuse;
+    CO_TRY_LET(head, format_response(response.head, stated, reuse));
+    CO_TRY(co_await pass_message(std::move(head), *from_origin_, response.framing, guest_, out,
+                                 response_begun_));
+    co_return reuse == Reuse::close ? Next::close : Next::request;
+  }
+
+  Task<void> tunnel() {
+    if (co_await guest_.write_all(from_origin_->unread()) &&
+        co_await origin_.stream->write_all(from_guest_.unread())) {
+      from_guest_.release();
+      from_origin_->release();
+      co_await net::splice(guest_, *origin_.stream);
+    }
+  }
+
+  Flow& flow_;
+  net::Stream& guest_;
+  Reader from_guest_;
+  Origin origin_;
+  std::optional<Reader> from_origin_;  // Reads origin_.stream, while there is one.
+
+  // Of the request under way.
+  std::optional<Request> asked_;
+  Version version_ = Version::http11;
+  Reuse reuse_ = Reuse::keep_alive;
+  Framing framing_;
+  bool wants_websocket_ = false;
+  bool request_sent_ = false;
+  bool response_begun_ = false;
+};
+
+}  // namespace
+
+Task<void> relay_http1(Flow& flow, net::Stream& guest, std::string already_read, Origin origin) {
+  Http1Relay relay(flow, guest, already_read, std::move(origin));
+  co_await relay.run();
+}
+
+}  // namespace airlock::gateway

@@ -1,0 +1,108 @@
+#include "gateway/inspect/screening.h"
+
+#include <set>
+
+#include "base/text.h"
+
+namespace airlock::gateway {
+namespace {
+
+// Servers and their front ends let these say which host, method or path is really meant.
+constexpr std::string_view host_overrides = "x-forwarded-host x-host x-forwarded-server forwarded";
+constexpr std::string_view request_overrides =
+    "x-http-method-override x-http-method x-method-override x-original-url x-rewrite-url";
+
+void remove_all(net::Headers& headers, std::string_view names) {
+  for (const auto name : split(names, ' ')) headers.remove(name);
+}
+
+void remove_hop_by_hop(net::Headers& headers) {
+  std::set<std::string> names = {"connection", "keep-alive", "proxy-connection", "upgrade",
+                                 "http2-settings"};
+  for (const auto& [name, value] : headers) {
+    if (!net::equals_ignoring_case(name, "connection")) continue;
+    for (const auto listed : split(value, ',')) names.insert(to_lower(trim(listed)));
+  }
+  net::Headers kept;
+  for (const auto& [name, value] : headers) {
+    if (!names.contains(to_lower(name))) kept.add(name, value);
+  }
+  headers = std::move(kept);
+}
+
+// curl sends UTF-8 in a query as it was typed.
+std::string in_ascii(std::string_view target) {
+  std::string text;
+  for (const char c : target) {
+    const auto byte = static_cast<uint8_t>(c);
+    text += byte < 0x80 ? std::string(1, c) : fmt::format("%{:02X}", byte);
+  }
+  return text;
+}
+
+}  // namespace
+
+Refusal refusal_of(const egress::Verdict& verdict) {
+  return {403, verdict.reason, verdict.explanation};
+}
+
+Refusal malformed_request(std::string explanation) {
+  return {400, "malformed", "The request is malformed: " + std::move(explanation)};
+}
+
+Refusal refusal_of(const Error& error, const egress::Destination& destination) {
+  const auto place = fmt::format("{} port {}", to_string(destination.host), destination.port);
+  if (error.code == Code::forbidden) {
+    return {403, "address", fmt::format("{} is refused. {}", place, error.message)};
+  }
+  return {502, error.code == Code::unauthenticated ? "certificate" : "unreachable",
+          fmt::format("The policy allows {}, but it cannot be reached: {}", place, error.message)};
+}
+
+net::Response response_for(const Refusal& refusal) {
+  return {refusal.status,
+          {{"Content-Type", "text/plain; charset=utf-8"},
+           {"X-Content-Type-Options", "nosniff"},
+           {"Cache-Control", "no-store"},
+           {"X-Airlock-Reason", std::string(refusal.reason)}},
+          fmt::format("Airlock: {}\n", printable(refusal.explanation, 2000))};
+}
+
+tl::expected<Request, Refusal> screen(const egress::Rights& rights,
+                                      const egress::Destination& destination, Request request) {
+  if (request.method == "CONNECT" || !request.target.starts_with('/') ||
+      request.authority.find('@') != std::string::npos) {
+    return tl::unexpected(
+        malformed_request("send it as to the host itself, and not as to a proxy"));
+  }
+  if (!destination.is_named_by(request.authority)) {
+    return tl::unexpected(
+        Refusal{421, "host-mismatch",
+                fmt::format("This connection is to {} port {}, and the request names \"{}\".",
+                            to_string(destination.host), destination.port,
+                            printable(request.authority, 256))});
+  }
+  request.target = in_ascii(request.target);
+  const auto judged = judge_request(rights, destination, request.method, request.path());
+  if (!judged.verdict.allowed) return tl::unexpected(refusal_of(judged.verdict));
+
+  const auto added = headers_for(rights, destination.host);
+  if (!added.empty() && (net::equals_ignoring_case(request.method, "TRACE") ||
+                         net::equals_ignoring_case(request.method, "TRACK"))) {
+    return tl::unexpected(Refusal{403, "trace", "TRACE would show the headers that a rule sets."});
+  }
+
+  request.target.replace(0, request.path().size(), judged.path);
+  remove_hop_by_hop(request.headers);
+  remove_all(request.headers, host_overrides);
+  if (judged.limited) remove_all(request.headers, request_overrides);
+  for (const auto& [name, value] : added) request.headers.set(name, value);
+  return request;
+}
+
+void screen_response(net::Headers& headers) {
+  remove_hop_by_hop(headers);
+  headers.remove("alt-svc");  // It would send the client to QUIC.
+}
+
+}  // namespace airlock::gateway

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "gateway/messages.h"
+#include "model/egress/destination.h"
+#include "net/stream.h"
+
+// The gateway's own sockets, on the host's network. Nothing here asks whether it is allowed.
+namespace airlock::gateway {
+
+Task<Result<net::StreamPtr>> connect_tcp(Endpoint to);
+Result<Fd> connect_udp(const Endpoint& to);
+
+// Asks the kernel, so it holds for an address that the host took on a moment ago.
+bool is_this_host(const egress::IpAddress& address);
+
+Task<Result<Fd>> accept_next(AsyncFd& listener);
+
+}  // namespace airlock::gateway

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+
+#include "vmm/vmm.h"
+
+namespace airlock::node {
+
+class Gateways;
+
+// What every VM of a node shares.
+struct Host {
+  Layout layout;
+  std::shared_ptr<supervisor::Client> supervisor;
+  DiskRate disk_rate;
+  std::shared_ptr<Gateways> gateways;
+
+  vmm::Host for_vmm() const { return {layout, supervisor, disk_rate}; }
+};
+
+}  // namespace airlock::node
