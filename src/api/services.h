@@ -33,6 +33,7 @@ class EndWatch {
 struct Services {
   control::Accounts& accounts;
   control::Sandboxes& sandboxes;
+  control::Networks& networks;
   std::string domain;
   EndWatch end_watch;
   Hooks hooks;

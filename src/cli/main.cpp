@@ -13,6 +13,7 @@
 #include "cli/client/output.h"
 #include "cli/doctor.h"
 #include "cli/serve.h"
+#include "cli/verify.h"
 
 namespace airlock::cli {
 namespace {
@@ -34,11 +35,12 @@ class CommandLine {
     add_server_commands();
     add_running_commands();
     add_sandbox_commands();
+    add_network_commands();
     add_project_commands();
     add_api_key_commands();
-    for (const char* name : {"apply", "audit", "checkpoint", "checkpoints", "diff", "fork", "kms",
-                             "mcp", "node", "pause", "port-forward", "resume", "rollback", "secret",
-                             "template", "uninstall", "verify"}) {
+    for (const char* name :
+         {"apply", "checkpoint", "checkpoints", "diff", "fork", "kms", "mcp", "node", "pause",
+          "port-forward", "resume", "rollback", "secret", "template", "uninstall"}) {
       App& hidden = add(app_, name, "", [name] { return not_built(name); });
       hidden.prefix_command()->group("")->set_help_flag();
     }
@@ -159,11 +161,61 @@ class CommandLine {
 
   void add_sandbox_options(App& command) {
     add_text(command, "-t,--template", sandbox_.template_name, "NAME", "Default: base");
-    for (const char* flag : {"--allow", "--secret", "--workspace"}) {
+    for (const char* flag : {"--secret", "--workspace"}) {
       const auto note = [this, flag](const std::string&) { unbuilt_flag_ = flag; };
       command.add_option_function<std::string>(flag, note)->take_last()->group("");
     }
-    command.add_flag_callback("--internet", [this] { unbuilt_flag_ = "--internet"; })->group("");
+    add_network_options(command);
+  }
+
+  void add_network_options(App& command) {
+    const auto add_list = [&](const char* name, Words& list, const char* type, const char* about) {
+      // As a list, CLI11 would split "[2001:db8::1]".
+      command
+          .add_option_function<std::string>(
+              name, [&list](const std::string& word) { list.push_back(word); }, about)
+          ->trigger_on_parse()
+          ->type_name(type);
+    };
+    NetworkOptions& network = sandbox_.network;
+    add_list("--allow", network.allow, "RULE", "Allow a host, *.suffix, address or @group");
+    add_list("--deny", network.deny, "ADDRESS",
+             "Allow every public host but this address or range");
+    command.add_flag("--internet", network.internet, "Allow every public host");
+  }
+
+  void add_policy_options(App& command) {
+    add_network_options(command);
+    command.add_flag("--none", sandbox_.network.none, "Allow nothing");
+    add_json(command);
+  }
+
+  void add_network_commands() {
+    App& network = add(app_, "network", "Print a sandbox's network policy, or replace it", [this] {
+      return show_or_set_network(layout_, id_, sandbox_.network, format());
+    });
+    add_id(network);
+    add_policy_options(network);
+
+    App& audit = add(app_, "audit", "Print what gateways have allowed and refused",
+                     [this] { return print_audit(layout_, audit_, format()); });
+    audit.add_option("--sandbox", audit_.sandbox, "Only this sandbox's")->type_name("ID");
+    audit.add_flag("--refused", audit_.refused, "Only refusals");
+    audit.add_option("-n,--lines", audit_.count, "The newest so many; default: 1000")
+        ->type_name("N");
+    add_json(audit);
+
+    App& suite = add(app_, "verify", "Check containment on a throw-away server (as root)",
+                     [this] { return done(verify(layout_, serve_, json_)); });
+    add_settings_options(suite);
+    add_json(suite);
+  }
+
+  void add_settings_options(App& command) {
+    command.add_option("--config", serve_.config, "Default: airlock.toml in the data directory")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
+    command.add_option("--vmm", serve_.vmm, "Default: auto")->type_name("auto|firecracker|qemu");
   }
 
   void add_command_options(App& command) {
@@ -178,9 +230,7 @@ class CommandLine {
     App& server = add(app_, "serve", "Run the server in the foreground (as root)",
                       [this] { return done(serve(layout_, serve_)); });
     server.add_option("--listen", serve_.listen, "Default: 127.0.0.1:7070")->type_name("HOST:PORT");
-    server.add_option("--config", serve_.config, "Default: airlock.toml in the data directory")
-        ->type_name("FILE");
-    server.add_option("--vmm", serve_.vmm, "Default: auto")->type_name("auto|firecracker|qemu");
+    add_settings_options(server);
     add_text(server, "--role", serve_.role, "ROLE", "Only `all` is built");
 
     add(app_, "stop", "End every sandbox and the server",
@@ -257,6 +307,11 @@ class CommandLine {
     add_json(create);
     add_json(
         add(group, "ls", "List projects", [this] { return list_projects(layout_, format()); }));
+    App& ceiling =
+        add(group, "ceiling", "Print or set the most network that its sandboxes get",
+            [this] { return show_or_set_ceiling(layout_, name_, sandbox_.network, format()); });
+    add_text(ceiling, "NAME", name_, "", "").required();
+    add_policy_options(ceiling);
     add_names(add(group, "rm", "Remove projects, by name or id",
                   [this] { return remove_projects(layout_, names_); }),
               "NAME");
@@ -294,6 +349,7 @@ class CommandLine {
   ServeOptions serve_;
   SandboxOptions sandbox_;
   CommandOptions command_;
+  AuditOptions audit_;
   std::string id_, name_, organization_, source_, destination_, unbuilt_flag_;
   std::optional<std::string> project_;
   Words names_;

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "cli/service.h"
 #include "cli/settings_file.h"
+#include "node/egress/gateways.h"
 #include "supervisor/assets.h"
 #include "supervisor/data_directory.h"
 #include "vmm/choice.h"
@@ -19,27 +20,6 @@ namespace {
 Result<void> require_root(std::string_view command, std::string_view to) {
   if (geteuid() == 0) return {};
   return fail(Code::forbidden, "`airlock {}` needs root to {}: run it with sudo", command, to);
-}
-
-Result<Settings> gather_settings(const Layout& layout, const ServeOptions& options) {
-  if (options.role != "all") {
-    return fail(Code::unsupported, "--role {} is not built yet: only `all` is",
-                printable(options.role));
-  }
-  const bool has_file = options.config || exists(layout.settings());
-  TRY_LET(settings, has_file ? load_settings(options.config.value_or(layout.settings()))
-                             : Result<Settings>());
-  if (options.listen) settings.listen = *options.listen;
-  if (options.vmm == "auto") {
-    settings.vmm = VmmPreference::automatic;
-  } else if (options.vmm == "firecracker") {
-    settings.vmm = VmmPreference::firecracker;
-  } else if (options.vmm == "qemu") {
-    settings.vmm = VmmPreference::qemu;
-  } else if (options.vmm) {
-    return fail(Code::invalid_argument, "--vmm must be auto, firecracker or qemu");
-  }
-  return settings;
 }
 
 uint64_t memory_capacity_mib(const Settings& settings) {
@@ -59,11 +39,40 @@ void allow_all_descriptors() {
 
 }  // namespace
 
+std::vector<std::string> settings_files(const Layout& layout, const ServeOptions& options) {
+  if (options.config.empty() && exists(layout.settings())) return {layout.settings()};
+  return options.config;
+}
+
+Result<Settings> gather_settings(const Layout& layout, const ServeOptions& options) {
+  if (options.role != "all") {
+    return fail(Code::unsupported, "--role {} is not built yet: only `all` is",
+                printable(options.role));
+  }
+  Settings settings;
+  for (const auto& path : settings_files(layout, options)) {
+    TRY_LET(merged, load_settings(path, std::move(settings)));
+    settings = std::move(merged);
+  }
+  if (options.listen) settings.listen = *options.listen;
+  if (options.vmm == "auto") {
+    settings.vmm = VmmPreference::automatic;
+  } else if (options.vmm == "firecracker") {
+    settings.vmm = VmmPreference::firecracker;
+  } else if (options.vmm == "qemu") {
+    settings.vmm = VmmPreference::qemu;
+  } else if (options.vmm) {
+    return fail(Code::invalid_argument, "--vmm must be auto, firecracker or qemu");
+  }
+  return settings;
+}
+
 Result<void> serve(const Layout& named, const ServeOptions& options) {
   TRY(require_root("serve", "jail VMs, and gives it up once started"));
   umask(022);
   TRY(supervisor::check_trusted(named));
   TRY_LET(settings, gather_settings(named, options));
+  TRY_LET(gateway_settings, node::load_gateway_settings(settings));
   set_timeout_scale(settings.timeout_scale);
   allow_all_descriptors();
   const auto facts = vmm::examine_host(settings);
@@ -84,17 +93,20 @@ Result<void> serve(const Layout& named, const ServeOptions& options) {
   TRY_LET(image, supervisor::install_base_image(layout, assets));
   TRY_LET(started, supervisor::start_supervisor(layout, settings.storage_max_size));
   TRY(supervisor::become(account, layout));
+  TRY_LET(gateways, node::Gateways::open(layout, std::move(gateway_settings)));
 
   const auto warm = settings.pool.find("base");
-  return run_service({.node = {.host = {.layout = layout, .disk_rate = settings.disk_rate},
-                               .backends = backends,
-                               .runtime = runtime,
-                               .base_image = image,
-                               .memory_capacity_mib = memory_capacity_mib(settings),
-                               .warm_vms = warm == settings.pool.end() ? 0 : warm->second},
-                      .supervisor = std::move(started),
-                      .listener = std::move(listener),
-                      .domain = settings.domain});
+  return run_service(
+      {.node = {.host = {.layout = layout, .disk_rate = settings.disk_rate, .gateways = gateways},
+                .backends = backends,
+                .runtime = runtime,
+                .base_image = image,
+                .memory_capacity_mib = memory_capacity_mib(settings),
+                .warm_vms = warm == settings.pool.end() ? 0 : warm->second},
+       .supervisor = std::move(started),
+       .listener = std::move(listener),
+       .domain = settings.domain,
+       .egress_groups = settings.egress.groups});
 }
 
 Result<void> prepare(bool refresh) {

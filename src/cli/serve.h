@@ -2,9 +2,11 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/result.h"
 #include "model/layout.h"
+#include "model/settings.h"
 
 // The commands that start and end a server. Each runs its own event loop, if it needs one.
 namespace airlock::cli {
@@ -12,10 +14,13 @@ namespace airlock::cli {
 // Flags win over the settings file.
 struct ServeOptions {
   std::optional<std::string> listen;
-  std::optional<std::string> config;
-  std::optional<std::string> vmm;  // auto, firecracker or qemu
+  std::vector<std::string> config;  // A key of a later file wins.
+  std::optional<std::string> vmm;   // auto, firecracker or qemu
   std::string role = "all";
 };
+
+std::vector<std::string> settings_files(const Layout& layout, const ServeOptions& options);
+Result<Settings> gather_settings(const Layout& layout, const ServeOptions& options);
 
 Result<void> serve(const Layout& layout, const ServeOptions& options);
 

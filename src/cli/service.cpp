@@ -53,11 +53,12 @@ class Service {
         domain_(parts.domain.empty()
                     ? fmt::format("airlock.localhost:{}", parts.listener.address.port)
                     : parts.domain),
+        options_{.egress_groups = std::move(parts.egress_groups)},
         server_(executor, std::move(parts.listener.socket),
                 [this](net::Exchange& exchange) { return handler_(exchange); }) {}
 
   Task<Result<void>> run() {
-    CO_TRY_LET(control, co_await control::Control::open(layout_.database(), node_));
+    CO_TRY_LET(control, co_await control::Control::open(layout_.database(), node_, options_));
     control_ = control;
     const auto up = co_await unless(until_readable(signals_), bring_up());
     auto outcome = up.value_or(ok());
@@ -78,7 +79,8 @@ class Service {
     CO_TRY(co_await publish_access());
     CO_TRY(co_await node_.bring_up(*control_));
     CO_TRY(co_await control_->start());
-    handler_ = api::make_handler(control_->accounts(), control_->sandboxes(), domain_,
+    handler_ = api::make_handler(control_->accounts(), control_->sandboxes(), control_->networks(),
+                                 domain_,
                                  {.stop_server = [this] { return stop_everything(); },
                                   .keys_revoked = [this] { return publish_access(); }});
     CO_TRY_LET(status, co_await node_.status());
@@ -156,6 +158,7 @@ class Service {
   AsyncFd signals_;
   std::string url_;
   std::string domain_;
+  control::Options options_;
   net::Handler handler_ = api::answer_not_ready;
   net::Server server_;
   Mutex publishing_;

@@ -14,6 +14,7 @@ struct ServiceParts {
   supervisor::Started supervisor;
   net::Listener listener;
   std::string domain;
+  egress::Groups egress_groups;
 };
 
 // Wires control, node and API together, and serves until a signal or `airlock stop` ends it.

@@ -14,6 +14,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/typed_text.h"
+#include "gateway/messages.h"
+#include "model/egress/policy_json.h"
 
 namespace airlock::cli {
 namespace {
@@ -65,13 +67,13 @@ Result<void> read_size(Value value, std::optional<uint64_t>& size, uint64_t leas
   return ok();
 }
 
-Result<void> read_bandwidth(Value value, Settings& settings) {
+Result<void> read_bandwidth(Value value, uint64_t& bandwidth) {
   const auto rate = size_of(value, "/s");
   if (!rate || (*rate != 0 && *rate < MiB) || *rate > 1024 * GiB) {
     return fail(Code::invalid_argument,
                 "must be a size from 1 MiB to 1 TiB, such as \"500MiB\", or 0 for no limit");
   }
-  settings.disk_rate.bytes_per_second = *rate;
+  bandwidth = *rate;
   return ok();
 }
 
@@ -118,10 +120,75 @@ Result<void> read_vmm(Value value, Settings& settings) {
   return ok();
 }
 
+bool is_absolute(std::string_view path) {
+  return path.starts_with('/') && path.find('\0') == std::string_view::npos;
+}
+
 Result<void> read_path(Value value, std::string& path) {
   path = value.value_or(std::string());
-  if (!path.starts_with('/') || path.find('\0') != std::string::npos) {
+  if (!is_absolute(path)) {
     return fail(Code::invalid_argument, "must be an absolute path, in quotes");
+  }
+  return ok();
+}
+
+// One alone needs no brackets.
+Result<std::vector<std::string>> texts_of(Value value) {
+  if (value.is_string()) return std::vector{value.value_or(std::string())};
+  const auto* list = value.as_array();
+  if (list == nullptr || (!list->empty() && !list->is_homogeneous(toml::node_type::string))) {
+    return fail(Code::invalid_argument, R"(must be a list of texts in quotes, such as ["a", "b"])");
+  }
+  std::vector<std::string> texts;
+  for (Value item : *list) texts.push_back(item.value_or(std::string()));
+  return texts;
+}
+
+Result<void> read_resolvers(Value value, Settings& settings) {
+  TRY_LET(texts, texts_of(value));
+  for (auto& text : texts) {
+    text = std::string(trim(text));
+    if (const auto resolver = gateway::Endpoint::parse(text); resolver && resolver->port != 0)
+      continue;
+    return fail(Code::invalid_argument,
+                "has \"{}\", which is not an IP address with an optional port",
+                printable(text, 64));
+  }
+  settings.egress.resolvers = std::move(texts);
+  return ok();
+}
+
+Result<void> read_allow_private(Value value, Settings& settings) {
+  TRY_LET(texts, texts_of(value));
+  const auto ranges = egress::parse_ranges(texts);
+  if (!ranges) return wrap(ranges.error(), "is not valid");
+  settings.egress.allow_private = *ranges;
+  return ok();
+}
+
+Result<void> read_trust(Value value, Settings& settings) {
+  TRY_LET(paths, texts_of(value));
+  for (const auto& path : paths) {
+    if (!is_absolute(path)) return fail(Code::invalid_argument, "must be absolute paths");
+  }
+  settings.egress.trust = std::move(paths);
+  return ok();
+}
+
+Result<void> read_groups(Value value, Settings& settings) {
+  if (!value.is_table()) return fail(Code::invalid_argument, "is a section: write [egress.groups]");
+  for (const auto& [key, members] : *value.as_table()) {
+    const auto rules =
+        texts_of(members).and_then([](const auto& texts) -> Result<std::vector<egress::Rule>> {
+          if (std::ranges::any_of(texts, [](const auto& text) { return text.starts_with('@'); })) {
+            return fail(Code::invalid_argument, "a group cannot hold another");
+          }
+          return egress::parse_rules(texts, {});
+        });
+    if (!rules)
+      return wrap(rules.error(), "has a fault in {} on line {}", printable(key.str(), 64),
+                  key.source().begin.line);
+    settings.egress.groups[to_lower(key.str())] = *rules;
   }
   return ok();
 }
@@ -143,16 +210,23 @@ constexpr auto keys = std::to_array<Key>({
     {"node.memory", [](Value v, Settings& s) { return read_size(v, s.node_memory, 256 * MiB); }},
     {"storage.max_size",
      [](Value v, Settings& s) { return read_size(v, s.storage_max_size, 2 * GiB); }},
-    {"storage.sandbox_bandwidth", read_bandwidth},
+    {"storage.sandbox_bandwidth",
+     [](Value v, Settings& s) { return read_bandwidth(v, s.disk_rate.bytes_per_second); }},
     {"storage.sandbox_iops",
      [](Value v, Settings& s) {
        return read_count(v, s.disk_rate.operations_per_second, 100'000'000);
      }},
+    {"egress.resolvers", read_resolvers},
+    {"egress.allow_private", read_allow_private},
+    {"egress.trust", read_trust},
+    {"egress.bandwidth",
+     [](Value v, Settings& s) { return read_bandwidth(v, s.egress.bandwidth); }},
+    {"egress.groups", read_groups},
     {"firecracker.folder", [](Value v, Settings& s) { return read_path(v, s.firecracker_folder); }},
 });
 
-constexpr auto unbuilt_keys = std::to_array<std::string_view>(
-    {"database", "object_store", "lifecycle", "registry", "egress", "tls"});
+constexpr auto unbuilt_keys =
+    std::to_array<std::string_view>({"database", "object_store", "lifecycle", "registry", "tls"});
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -242,21 +316,20 @@ Failure syntax_failure(std::string_view text, const toml::parse_error& error) {
 
 }  // namespace
 
-Result<Settings> parse_settings(std::string_view text) {
+Result<Settings> parse_settings(std::string_view text, Settings earlier) {
   if (text.size() > max_file_bytes) {
     return fail(Code::too_large, "it is longer than {}", human_size(max_file_bytes));
   }
   TRY_LET(utf8, decode_text_file(text));
   const toml::parse_result parsed = toml::parse(utf8);
   if (!parsed) return syntax_failure(utf8, parsed.error());
-  Settings settings;
-  TRY(read_table(parsed.table(), "", settings));
-  return settings;
+  TRY(read_table(parsed.table(), "", earlier));
+  return earlier;
 }
 
-Result<Settings> load_settings(const std::string& path) {
+Result<Settings> load_settings(const std::string& path, Settings earlier) {
   TRY_LET(text, read_file(path, max_file_bytes));
-  auto settings = parse_settings(text);
+  auto settings = parse_settings(text, std::move(earlier));
   if (!settings) return wrap(settings.error(), "{}", path);
   return settings;
 }

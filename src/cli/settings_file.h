@@ -9,9 +9,9 @@
 namespace airlock::cli {
 
 // The bytes of a settings file, in UTF-8 or UTF-16. An error names the line.
-Result<Settings> parse_settings(std::string_view text);
+Result<Settings> parse_settings(std::string_view text, Settings earlier = {});
 
 // An error also names the file. One that is missing is Code::not_found.
-Result<Settings> load_settings(const std::string& path);
+Result<Settings> load_settings(const std::string& path, Settings earlier = {});
 
 }  // namespace airlock::cli

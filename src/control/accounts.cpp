@@ -1,5 +1,6 @@
 #include "control/accounts.h"
 
+#include "control/lookups.h"
 #include "database/accounts.h"
 #include "database/database.h"
 
@@ -7,14 +8,6 @@ namespace airlock::control {
 namespace {
 
 using database::Connection;
-
-Result<Project> require_project(Connection& db, const std::string& id_or_name) {
-  TRY_LET(project, database::find_project(db, id_or_name));
-  if (!project) {
-    return fail(Code::not_found, "project \"{}\" was not found", printable(id_or_name, 64));
-  }
-  return std::move(*project);
-}
 
 Result<Project> add_project(Connection& db, std::string name, std::string organization,
                             WallTime now) {

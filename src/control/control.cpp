@@ -15,7 +15,8 @@ Task<Result<std::shared_ptr<Control>>> Control::open(std::string database_path, 
 Control::Control(const Executor& executor, const std::shared_ptr<database::Database>& database,
                  node::Service& node, const Options& options)
     : reconciler_(std::make_shared<Reconciler>(executor, database, node, options)),
-      patrol_(std::make_shared<Patrol>(database, reconciler_, node, options)),
+      networks_(std::make_shared<Networks>(database, node, options)),
+      patrol_(std::make_shared<Patrol>(database, reconciler_, networks_, node, options)),
       accounts_(database, options.now),
       sandboxes_(database, reconciler_, node, options.now) {}
 
@@ -27,6 +28,7 @@ Task<void> Control::shutdown() {
   sandboxes_.closed_ = true;
   co_await patrol_->stop();
   co_await reconciler_->stop();
+  std::ignore = co_await networks_->store_decisions(std::nullopt);
 }
 
 Task<void> Control::sandbox_died(node::HeldSandbox sandbox) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "control/accounts.h"
+#include "control/networks.h"
 #include "control/options.h"
 #include "control/sandboxes.h"
 #include "node/service.h"
@@ -14,7 +15,7 @@
 //   ...give *control to the node as its Listener, and let the node adopt its VMs...
 //   keys = control->accounts().bootstrap(the keys of access.json, or {})  // Then write the file.
 //   control->start()
-//   ...serve the API from control->accounts() and control->sandboxes()...
+//   ...serve the API from its accounts(), sandboxes() and networks()...
 //   control->end_all()   // Only for `airlock stop`.
 //   control->shutdown()  // Always. The node must live until this has returned.
 namespace airlock::control {
@@ -40,6 +41,7 @@ class Control final : public node::Listener {
   Task<void> shutdown();
 
   Accounts& accounts() { return accounts_; }
+  Networks& networks() { return *networks_; }
   Sandboxes& sandboxes() { return sandboxes_; }
 
   // Returns at once; the sandbox is ended in the background.
@@ -47,6 +49,7 @@ class Control final : public node::Listener {
 
  private:
   std::shared_ptr<Reconciler> reconciler_;
+  std::shared_ptr<Networks> networks_;
   std::shared_ptr<Patrol> patrol_;
   Accounts accounts_;
   Sandboxes sandboxes_;

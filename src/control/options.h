@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "base/clock.h"
+#include "model/egress/rule_text.h"
 
 namespace airlock::control {
 
@@ -10,8 +11,9 @@ using Clock = std::function<WallTime()>;
 
 struct Options {
   Clock now = wall_now;
+  egress::Groups egress_groups;
 
-  // How often deadlines are looked at.
+  // How often deadlines are looked at, and the node's decisions stored.
   Duration tick = 500ms;
   // Ticks this far apart on the clock mean an outage or a jump. After one, and after a start, no
   // deadline that was already set falls within the grace period.

@@ -14,9 +14,10 @@ constexpr size_t prune_batch = 100;
 }  // namespace
 
 Patrol::Patrol(std::shared_ptr<database::Database> database, std::shared_ptr<Reconciler> reconciler,
-               node::Service& node, Options options)
+               std::shared_ptr<Networks> networks, node::Service& node, Options options)
     : database_(std::move(database)),
       reconciler_(std::move(reconciler)),
+      networks_(std::move(networks)),
       node_(node),
       options_(std::move(options)) {}
 
@@ -26,6 +27,7 @@ Task<Result<void>> Patrol::start() {
 
   const Executor executor = co_await this_executor;
   for (const auto& [round, interval] : {std::pair(&Patrol::check_deadlines, options_.tick),
+                                        std::pair(&Patrol::store_decisions, options_.tick),
                                         std::pair(&Patrol::compare_with_node, options_.sweep),
                                         std::pair(&Patrol::prune, options_.sweep)}) {
     ++loops_;
@@ -98,8 +100,15 @@ Task<Result<void>> Patrol::compare_with_node() {
   }
   // The reconciler reports its own failures, and tries again.
   for (auto& attempt : attempts) std::ignore = co_await std::move(attempt);
+  for (const auto& sandbox : listed) {
+    if (!sandbox.lacks_rights) continue;
+    const auto enforced = co_await networks_->enforce_stored(sandbox.id, sandbox.epoch);
+    if (!enforced) log::warn("{}", enforced.error().message);
+  }
   co_return ok();
 }
+
+Task<Result<void>> Patrol::store_decisions() { return networks_->store_decisions(std::nullopt); }
 
 // The node holds it, yet it was not among the live records: it is new, ended or unknown.
 Task<Result<void>> Patrol::handle_stray(node::HeldSandbox stray) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "control/networks.h"
 #include "control/reconciler.h"
 
 namespace airlock::control {
@@ -12,7 +13,7 @@ namespace airlock::control {
 class Patrol : public std::enable_shared_from_this<Patrol> {
  public:
   Patrol(std::shared_ptr<database::Database> database, std::shared_ptr<Reconciler> reconciler,
-         node::Service& node, Options options);
+         std::shared_ptr<Networks> networks, node::Service& node, Options options);
 
   // Does one round of each kind, then goes on in the background.
   Task<Result<void>> start();
@@ -25,10 +26,12 @@ class Patrol : public std::enable_shared_from_this<Patrol> {
   Task<Result<void>> check_deadlines();
   Task<Result<void>> compare_with_node();
   Task<Result<void>> handle_stray(node::HeldSandbox stray);
+  Task<Result<void>> store_decisions();
   Task<Result<void>> prune();
 
   std::shared_ptr<database::Database> database_;
   std::shared_ptr<Reconciler> reconciler_;
+  std::shared_ptr<Networks> networks_;
   node::Service& node_;
   Options options_;
 

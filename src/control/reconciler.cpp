@@ -1,6 +1,7 @@
 #include "control/reconciler.h"
 
 #include "base/log.h"
+#include "database/networks.h"
 #include "database/sandboxes.h"
 
 namespace airlock::control {
@@ -42,6 +43,16 @@ Environment guest_environment(const Sandbox& sandbox, Environment environment) {
   environment["E2B_SANDBOX_ID"] = sandbox.id.str();
   environment["E2B_TEMPLATE_ID"] = sandbox.template_id.str();
   return environment;
+}
+
+Result<node::StartSandbox> start_request(Connection& db, const Sandbox& sandbox) {
+  TRY_LET(environment, database::read_environment(db, sandbox.id));
+  TRY_LET(rights, database::read_rights(db, sandbox.id));
+  return node::StartSandbox{.id = sandbox.id,
+                            .epoch = sandbox.epoch,
+                            .template_id = sandbox.template_id,
+                            .environment = guest_environment(sandbox, std::move(environment)),
+                            .rights = std::move(rights)};
 }
 
 }  // namespace
@@ -168,17 +179,20 @@ Task<Reconciler::Outcome> Reconciler::converge(const SandboxId& id, Work& work) 
 }
 
 Task<Reconciler::Outcome> Reconciler::start(const Sandbox& sandbox, Work& work) {
-  CO_TRY_LET(environment, co_await database_->read([&](Connection& db) {
-    return database::read_environment(db, sandbox.id);
-  }));
-  node::StartSandbox request{.id = sandbox.id,
-                             .epoch = sandbox.epoch,
-                             .template_id = sandbox.template_id,
-                             .environment = guest_environment(sandbox, std::move(environment))};
+  CO_TRY_LET(request,
+             co_await database_->read([&](Connection& db) { return start_request(db, sandbox); }));
+  const uint64_t revision = request.rights.revision;
   work.started.reset();
   co_await both(start_vm(std::move(request), work), cut_start_short(sandbox, work));
 
   const Result<void> started = *work.started;
+  // The project's ceiling may have changed meanwhile. A later change finds the VM on the node.
+  if (started) {
+    CO_TRY_LET(rights, co_await database_->read(
+                           [&](Connection& db) { return database::read_rights(db, sandbox.id); }));
+    if (rights.revision != revision)
+      CO_TRY(co_await node_.enforce(sandbox.id, sandbox.epoch, std::move(rights)));
+  }
   const bool awaited = awaited_.erase(sandbox.id) > 0;
   CO_TRY_LET(record, co_await database_->write_unsynced(
                          [&, now = options_.now()](Connection& db) -> Outcome {

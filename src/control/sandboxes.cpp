@@ -1,38 +1,17 @@
 #include "control/sandboxes.h"
 
 #include "base/digest.h"
+#include "control/lookups.h"
+#include "control/networks.h"
 #include "control/reconciler.h"
 #include "database/accounts.h"
 #include "database/sandboxes.h"
+#include "model/egress/policy_json.h"
 
 namespace airlock::control {
 namespace {
 
 using database::Connection;
-
-Failure missing(const SandboxId& id) {
-  return fail(Code::not_found, "sandbox {} was not found", id.str());
-}
-
-Failure ended(const Sandbox& sandbox) {
-  return fail(Code::gone, "sandbox {} has ended: {}", sandbox.id.str(), sandbox.end_reason);
-}
-
-Result<Sandbox> require_running(Sandbox sandbox) {
-  if (sandbox.wanted == Wanted::gone) return ended(sandbox);
-  if (!sandbox.is_running()) return missing(sandbox.id);
-  return sandbox;
-}
-
-Result<Sandbox> find_own(Connection& db, const ProjectId& project, const SandboxId& id) {
-  TRY_LET(sandbox, database::find_sandbox(db, id));
-  if (!sandbox || sandbox->project != project) return missing(id);
-  return std::move(*sandbox);
-}
-
-Result<Sandbox> find_own_running(Connection& db, const ProjectId& project, const SandboxId& id) {
-  return find_own(db, project, id).and_then(require_running);
-}
 
 std::string digest_of(const CreateSandbox& request, const TemplateId& template_id) {
   std::string text = fmt::format("{} {}", template_id.str(), request.timeout.value_or(-1s).count());
@@ -42,7 +21,7 @@ std::string digest_of(const CreateSandbox& request, const TemplateId& template_i
       text += fmt::format("{}:{}{}:{}", name.size(), name, value.size(), value);
     }
   }
-  return to_hex(sha256(text));
+  return to_hex(sha256(text + json::serialize(to_json(request.network))));
 }
 
 Result<void> check(const CreateSandbox& request) {
@@ -76,6 +55,7 @@ Result<Sandbox> record_wish(Connection& db, const Sandbox& sandbox, const Create
     if (earlier) return replay(*earlier, idempotency->request_digest);
   }
   TRY(database::insert_sandbox(db, sandbox, request.metadata, request.environment, idempotency));
+  TRY(take_on_policy(db, sandbox, request.network, sandbox.started_at));
   return sandbox;
 }
 

@@ -27,6 +27,7 @@ struct CreateSandbox {
   Metadata metadata;
   Environment environment;
   std::optional<std::string> idempotency_key;
+  egress::Policy network;
 };
 
 struct ListSandboxes {
@@ -53,6 +54,7 @@ class Sandboxes {
   // Returns once the guest answers. If it fails or is cancelled, no sandbox is left and its
   // idempotency key is free again. The same key and request give the first call's sandbox.
   //   Code::not_found            there is no such template
+  //   Code::forbidden            the network policy is beyond the project's ceiling
   //   Code::conflict             the key was used for a different request
   //   Code::already_exists       the key's first call has not finished
   //   Code::exhausted, no_space  the node is full

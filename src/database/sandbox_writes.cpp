@@ -4,18 +4,6 @@
 namespace airlock::database {
 namespace {
 
-Result<void> add_event(Connection& db, const std::string& id, const std::string& message,
-                       WallTime now) {
-  TRY_LET(newest, db.query("SELECT MAX(number) FROM sandbox_events WHERE sandbox_id = $1", {id}));
-  const int64_t number = newest[0].integer(0) + 1;
-  TRY(
-      db.execute("INSERT INTO sandbox_events (sandbox_id, number, happened_at, message) "
-                 "VALUES ($1, $2, $3, $4)",
-                 {id, number, unix_ms(now), message}));
-  return db.execute("DELETE FROM sandbox_events WHERE sandbox_id = $1 AND number <= $2",
-                    {id, number - int64_t{max_events_per_sandbox}});
-}
-
 // Runs an UPDATE that returns ids, and adds the event to each sandbox that it changed.
 Result<void> change(Connection& db, std::string_view sql, const std::vector<Value>& arguments,
                     const std::string& event, WallTime now) {
@@ -33,6 +21,18 @@ Result<void> insert_pairs(Connection& db, std::string_view table, const SandboxI
 }
 
 }  // namespace
+
+Result<void> add_event(Connection& db, const std::string& id, const std::string& message,
+                       WallTime now) {
+  TRY_LET(newest, db.query("SELECT MAX(number) FROM sandbox_events WHERE sandbox_id = $1", {id}));
+  const int64_t number = newest[0].integer(0) + 1;
+  TRY(
+      db.execute("INSERT INTO sandbox_events (sandbox_id, number, happened_at, message) "
+                 "VALUES ($1, $2, $3, $4)",
+                 {id, number, unix_ms(now), message}));
+  return db.execute("DELETE FROM sandbox_events WHERE sandbox_id = $1 AND number <= $2",
+                    {id, number - int64_t{max_events_per_sandbox}});
+}
 
 Result<void> insert_sandbox(Connection& db, const Sandbox& sandbox, const Metadata& metadata,
                             const Environment& environment,
@@ -93,6 +93,7 @@ Result<void> record_ended(Connection& db, const SandboxId& id, WallTime now) {
                             {id.str(), unix_ms(now)}));
   if (changed.empty()) return ok();
   TRY(db.execute("DELETE FROM sandbox_environment WHERE sandbox_id = $1", {id.str()}));
+  TRY(db.execute("DELETE FROM sandbox_networks WHERE sandbox_id = $1", {id.str()}));
   return add_event(db, id.str(), "ended", now);
 }
 

@@ -43,6 +43,9 @@ Result<Metadata> read_metadata(Connection& db, const SandboxId& id);
 Result<Environment> read_environment(Connection& db, const SandboxId& id);
 Result<std::vector<SandboxEvent>> read_events(Connection& db, const SandboxId& id);
 
+Result<void> add_event(Connection& db, const std::string& id, const std::string& message,
+                       WallTime now);
+
 // The changes below add to the sandbox's events. One that does not apply to the sandbox as it
 // stands does nothing, so each can be repeated.
 
@@ -62,7 +65,7 @@ Result<void> postpone_deadlines(Connection& db, WallTime earliest, WallTime now)
 Result<void> want_gone(Connection& db, const SandboxId& id, const std::string& reason,
                        WallTime now);
 
-// Also drops the environment, which may hold secrets.
+// Also drops the environment and the network policy, which may hold secrets.
 Result<void> record_ended(Connection& db, const SandboxId& id, WallTime now);
 
 // Leaves no trace of the sandbox.

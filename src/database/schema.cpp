@@ -83,7 +83,36 @@ CREATE TABLE sandbox_events (
 );
 )";
 
-constexpr std::array migrations = {Migration{"accounts and sandboxes", accounts_and_sandboxes}};
+constexpr auto networks = R"(
+ALTER TABLE projects ADD COLUMN network_ceiling TEXT;
+ALTER TABLE projects ADD COLUMN ceiling_revision BIGINT NOT NULL DEFAULT 0;
+
+CREATE TABLE sandbox_networks (
+  sandbox_id TEXT PRIMARY KEY REFERENCES sandboxes (id) ON DELETE CASCADE,
+  policy TEXT NOT NULL,
+  revision BIGINT NOT NULL
+);
+
+CREATE TABLE egress_log (
+  project_id TEXT NOT NULL,
+  number BIGINT NOT NULL,
+  sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,
+  decided_at BIGINT NOT NULL,
+  allowed BIGINT NOT NULL,
+  protocol TEXT NOT NULL,
+  host TEXT NOT NULL,
+  port BIGINT NOT NULL,
+  method TEXT NOT NULL,
+  path TEXT NOT NULL,
+  reason TEXT NOT NULL,
+  repeats BIGINT NOT NULL,
+  PRIMARY KEY (project_id, number)
+);
+CREATE INDEX egress_log_by_sandbox ON egress_log (sandbox_id, number);
+)";
+
+constexpr std::array migrations = {Migration{"accounts and sandboxes", accounts_and_sandboxes},
+                                   Migration{"networks", networks}};
 
 }  // namespace
 

@@ -17,4 +17,8 @@ Task<Result<void>> list_api_keys(ControlCall& call);
 Task<Result<void>> create_api_key(ControlCall& call);
 Task<Result<void>> revoke_api_key(ControlCall& call);
 
+Task<Result<void>> get_audit(ControlCall& call);
+Task<Result<void>> get_ceiling(ControlCall& call);
+Task<Result<void>> set_ceiling(ControlCall& call);
+
 }  // namespace airlock::api

@@ -7,7 +7,7 @@ namespace airlock::api {
 
 Task<Result<void>> create_sandbox_v1(ControlCall& call);
 Task<Result<void>> create_sandbox_v2(ControlCall& call);
-// As v2, but with no deadline unless one is asked for.
+// As v2, but with no deadline and no network unless they are asked for.
 Task<Result<void>> create_lasting_sandbox(ControlCall& call);
 
 Task<Result<void>> connect_sandbox_v1(ControlCall& call);
@@ -18,6 +18,7 @@ Task<Result<void>> get_sandbox(ControlCall& call);
 Task<Result<void>> kill_sandbox(ControlCall& call);
 Task<Result<void>> set_sandbox_timeout(ControlCall& call);
 Task<Result<void>> refresh_sandbox(ControlCall& call);
+Task<Result<void>> replace_sandbox_network(ControlCall& call);
 Task<Result<void>> get_template_alias(ControlCall& call);
 
 Task<Result<void>> get_sandbox_metrics(ControlCall& call);

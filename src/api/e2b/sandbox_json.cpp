@@ -34,7 +34,7 @@ void refuse_unbuilt_options(Fields& fields) {
   if (const auto* mcp = fields.find("mcp"); mcp != nullptr && *mcp != json::object()) {
     fields.reject("mcp", unsupported);
   }
-  for (const auto* name : {"pausedRetentionSeconds", "network", "volumeMounts", "iam"}) {
+  for (const auto* name : {"pausedRetentionSeconds", "volumeMounts", "iam"}) {
     const auto* value = fields.find(name);
     if (value != nullptr && !is_empty(*value)) fields.reject(name, unsupported);
   }
@@ -102,9 +102,8 @@ Result<CreateOptions> parse_create_options(const json::object& body,
   sandbox.environment = fields.string_map("envVars");
   options.size = read_size(fields);
 
-  // Either value of these is accepted: every sandbox is secured, and none has a network.
+  // Either value is accepted: every sandbox is secured.
   fields.boolean("secure");
-  fields.boolean("allow_internet_access");
   refuse_unbuilt_options(fields);
 
   TRY(fields.check());
@@ -190,7 +189,6 @@ json::object listed_json(const SandboxDetail& detail) {
 json::object detail_json(const SandboxDetail& detail, std::string_view domain) {
   auto object = listed_json(detail);
   add_access(object, detail.sandbox, domain);
-  object["allowInternetAccess"] = false;
   object["lifecycle"] = json::object{{"onTimeout", "kill"}, {"autoResume", false}};
   return object;
 }

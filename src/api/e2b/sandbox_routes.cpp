@@ -1,6 +1,8 @@
+#include "api/e2b/network_json.h"
 #include "api/e2b/routes.h"
 #include "api/e2b/sandbox_json.h"
 #include "api/input.h"
+#include "model/egress/review.h"
 
 namespace airlock::api {
 namespace {
@@ -21,15 +23,18 @@ std::optional<net::Response> idempotency_refusal(const Error& error) {
   return response;
 }
 
-Task<Result<void>> create(ControlCall& call, CreateDefaults defaults) {
+Task<Result<void>> create(ControlCall& call, CreateDefaults defaults, Unasked unasked_network) {
   auto& sandboxes = call.services.sandboxes;
   CO_TRY_LET(body, co_await call.client.read_json());
   // E2B's clients may send fields that are newer than we are. People who type them make slips.
   if (call.client.request().segments[0] == "airlock") {
     CO_TRY(check_known_fields(body, {"templateID", "timeout", "metadata", "envVars", "cpuCount",
-                                     "memoryMB", "allow_internet_access"}));
+                                     "memoryMB", "allow_internet_access", "network"}));
   }
   CO_TRY_LET(options, parse_create_options(body, defaults));
+  CO_TRY_LET(network, parse_create_network(body, call.services.networks.groups(), unasked_network));
+  const auto warned = egress::warnings(network);
+  options.sandbox.network = std::move(network);
   const auto key = call.client.request().headers.get("Idempotency-Key");
   if (key) {
     CO_TRY(check_idempotency_key("Idempotency-Key", *key));
@@ -50,7 +55,9 @@ Task<Result<void>> create(ControlCall& call, CreateDefaults defaults) {
     }
   }
   CO_TRY_LET(sandbox, std::move(*created));
-  co_return co_await call.client.respond_json(201, connection_json(sandbox, call.services.domain));
+  auto reply = connection_json(sandbox, call.services.domain);
+  if (!warned.empty()) reply["warnings"] = json::array(warned.begin(), warned.end());
+  co_return co_await call.client.respond_json(201, std::move(reply));
 }
 
 Task<Result<void>> connect(ControlCall& call, std::optional<std::chrono::seconds> default_timeout) {
@@ -81,15 +88,15 @@ Task<Result<control::SandboxPage>> find_page(ControlCall& call, ListOptions opti
 }  // namespace
 
 Task<Result<void>> create_sandbox_v1(ControlCall& call) {
-  return create(call, {.timeout = v1_timeout});
+  return create(call, {.timeout = v1_timeout}, Unasked::open);
 }
 
 Task<Result<void>> create_sandbox_v2(ControlCall& call) {
-  return create(call, {.timeout = v2_timeout});
+  return create(call, {.timeout = v2_timeout}, Unasked::open);
 }
 
 Task<Result<void>> create_lasting_sandbox(ControlCall& call) {
-  return create(call, {.template_name = "base"});
+  return create(call, {.template_name = "base"}, Unasked::closed);
 }
 
 Task<Result<void>> connect_sandbox_v1(ControlCall& call) { return connect(call, std::nullopt); }
@@ -119,7 +126,19 @@ Task<Result<void>> list_sandboxes_v2(ControlCall& call) {
 Task<Result<void>> get_sandbox(ControlCall& call) {
   CO_TRY_LET(id, sandbox_id(call.captures[0]));
   CO_TRY_LET(detail, co_await call.services.sandboxes.get(call.project(), id));
-  co_return co_await call.client.respond_json(200, detail_json(detail, call.services.domain));
+  CO_TRY_LET(policy, co_await call.services.networks.policy_of(call.project(), id));
+  auto reply = detail_json(detail, call.services.domain);
+  add_network(reply, policy);
+  co_return co_await call.client.respond_json(200, std::move(reply));
+}
+
+Task<Result<void>> replace_sandbox_network(ControlCall& call) {
+  auto& networks = call.services.networks;
+  CO_TRY_LET(id, sandbox_id(call.captures[0]));
+  CO_TRY_LET(body, co_await call.client.read_json());
+  CO_TRY_LET(policy, parse_network_update(body, networks.groups()));
+  CO_TRY(co_await networks.replace_policy(call.project(), id, std::move(policy)));
+  co_return co_await call.client.respond_no_content();
 }
 
 Task<Result<void>> kill_sandbox(ControlCall& call) {

@@ -13,10 +13,26 @@ namespace airlock::cli {
 
 enum class Format { text, json };
 
+struct NetworkOptions {
+  std::vector<std::string> allow;
+  std::vector<std::string> deny;
+  bool internet = false;
+  bool none = false;
+
+  bool is_given() const { return internet || !allow.empty() || !deny.empty(); }
+};
+
+struct AuditOptions {
+  std::optional<std::string> sandbox;
+  bool refused = false;
+  size_t count = 1000;
+};
+
 struct SandboxOptions {
   std::string template_name = "base";
   std::vector<std::string> variables;  // NAME=value, or NAME for ours.
   std::optional<int64_t> timeout_seconds;
+  NetworkOptions network;
 };
 
 struct CommandOptions {
@@ -35,6 +51,13 @@ Result<int> create_sandbox(const Layout& layout, const SandboxOptions& options);
 Result<int> list_sandboxes(const Layout& layout, Format format);
 Result<int> print_logs(const Layout& layout, const std::string& id, Format format);
 Result<int> remove_sandboxes(const Layout& layout, const std::vector<std::string>& ids);
+
+// With no option given, these two print what is set.
+Result<int> show_or_set_network(const Layout& layout, const std::string& id,
+                                const NetworkOptions& options, Format format);
+Result<int> show_or_set_ceiling(const Layout& layout, const std::string& project,
+                                const NetworkOptions& options, Format format);
+Result<int> print_audit(const Layout& layout, const AuditOptions& options, Format format);
 
 Result<int> run(const Layout& layout, const SandboxOptions& sandbox, const CommandOptions& command,
                 Afterwards afterwards);

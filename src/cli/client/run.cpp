@@ -1,4 +1,5 @@
 #include "cli/client/commands.h"
+#include "cli/client/network.h"
 #include "cli/client/output.h"
 #include "cli/client/session.h"
 
@@ -50,11 +51,14 @@ Task<Result<int>> run_in_new(Remote server, SandboxOptions options, json::object
   }
   if (afterwards == Afterwards::keep) {
     tell("keeping sandbox " + sandbox.id);
-    co_return co_await run_attached(sandbox, std::move(request), signals);
+    const auto outcome = co_await run_attached(sandbox, std::move(request), signals);
+    co_await race(tell_of_refusals(sandbox), user_gives_up(signals));
+    co_return outcome;
   }
   const auto outcome =
       co_await unless(renew_lease(sandbox), run_attached(sandbox, std::move(request), signals));
   co_await race(remove_sandbox(sandbox), user_gives_up(signals));
+  co_await race(tell_of_refusals(sandbox), user_gives_up(signals));
   co_return *outcome;
 }
 

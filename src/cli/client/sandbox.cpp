@@ -2,6 +2,9 @@
 
 #include <cstdlib>
 
+#include "cli/client/network.h"
+#include "cli/client/output.h"
+
 namespace airlock::cli {
 namespace {
 
@@ -42,7 +45,12 @@ Task<Result<RemoteSandbox>> RemoteSandbox::create(Remote server, SandboxOptions 
   CO_TRY_LET(variables, parse_variables(options.variables));
   json::object body{{"templateID", options.template_name}, {"envVars", std::move(variables)}};
   if (options.timeout_seconds) body["timeout"] = *options.timeout_seconds;
+  CO_TRY(add_network(body, options.network));
   CO_TRY_LET(reply, co_await server.call("POST", "/airlock/v1/sandboxes", std::move(body)));
+  if (reply.is_object()) {
+    for (const auto& warning : Fields(reply.get_object()).strings("warnings"))
+      tell("warning: " + printable(warning));
+  }
   co_return from_reply(server, reply);
 }
 

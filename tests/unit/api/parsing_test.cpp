@@ -109,8 +109,6 @@ TEST(CreateOptions, RefusesByNameWhatIsNotBuilt) {
            {"autoPauseMemory", "false"},
            {"autoResume", R"({"enabled":true})"},
            {"pausedRetentionSeconds", "3600"},
-           {"network", R"({"allowPublicTraffic":false})"},
-           {"network", R"({"denyOut":["0.0.0.0/0"]})"},
            {"volumeMounts", R"([{"name":"a","path":"/a"}])"},
            {"mcp", R"({"server":{}})"},
            {"iam", R"({"tokens":{"a":{"audience":"b"}}})"}}) {

@@ -20,6 +20,11 @@ class OneChannelNode final : public node::Service {
     held_.push_back({sandbox.id, sandbox.epoch});
     co_return ok();
   }
+  Task<Result<void>> enforce(SandboxId, Epoch, egress::Rights) override { co_return ok(); }
+  Task<Result<std::vector<node::SandboxDecisions>>> take_decisions(
+      std::optional<SandboxId>) override {
+    co_return std::vector<node::SandboxDecisions>();
+  }
   Task<Result<void>> destroy(SandboxId id, Epoch) override {
     if (std::erase_if(held_, [&](const auto& held) { return held.id == id; }) > 0) {
       client_.close("it was killed");
@@ -50,10 +55,11 @@ struct Rig {
     must(co_await control->start());
     auto listener = must(net::listen_on("127.0.0.1:0"));
     http.emplace(must(net::Client::for_url("http://" + listener.address.str())));
-    server.emplace(co_await this_executor, std::move(listener.socket),
-                   make_handler(control->accounts(), control->sandboxes(), "airlock.test",
-                                {[this] { return control->end_all(); },
-                                 []() -> Task<Result<void>> { co_return ok(); }}));
+    server.emplace(
+        co_await this_executor, std::move(listener.socket),
+        make_handler(control->accounts(), control->sandboxes(), control->networks(), "airlock.test",
+                     {[this] { return control->end_all(); },
+                      []() -> Task<Result<void>> { co_return ok(); }}));
     const auto created = must(parse_json_object((co_await fetch(create_request())).body));
     id = created.at("sandboxID").as_string();
     token = created.at("envdAccessToken").as_string();

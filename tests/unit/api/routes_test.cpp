@@ -89,7 +89,7 @@ API_TEST(Keys, AnotherProjectsSandboxLooksMissing) {
 }
 
 API_TEST(Control, RefusesWhatIsNotBuiltWithAStatusThatIsNeitherRetriedNorMissing) {
-  for (const auto* feature : {"pause", "resume", "fork", "snapshots", "network"}) {
+  for (const auto* feature : {"pause", "resume", "fork", "snapshots"}) {
     const auto response =
         co_await rig.fetch(rig.with_key("POST", "/sandboxes/" + rig.id + "/" + feature));
     EXPECT_EQ(response.status, 501);

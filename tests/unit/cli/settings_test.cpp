@@ -72,9 +72,40 @@ TEST(Settings, RefusesByNameWhatIsNotBuilt) {
   for (const std::string key : {"database", "object_store"}) {
     EXPECT_THAT(parse_settings(key + " = 'x'"), FailsWith(Code::unsupported, "line 1: " + key));
   }
-  for (const std::string key : {"lifecycle", "registry", "egress", "tls"}) {
+  for (const std::string key : {"lifecycle", "registry", "tls"}) {
     EXPECT_THAT(parse_settings("[" + key + ".inner]"), FailsWith(Code::unsupported, key));
   }
+}
+
+TEST(Settings, ReadsEgress) {
+  const auto egress = must(parse_settings(R"(
+      [egress]
+      resolvers = ["192.0.2.53", "[2001:db8::53]:5353"]
+      allow_private = "10.20.0.0/16"
+      bandwidth = "10MiB/s"
+      [egress.groups]
+      Packages = ["https://Mirror.Example.com/", "*.example.org"])"))
+                          .egress;
+  EXPECT_EQ(egress.resolvers.size(), 2);
+  EXPECT_EQ(egress.allow_private.at(0).str(), "10.20.0.0/16");
+  EXPECT_EQ(egress.bandwidth, 10 << 20);
+  EXPECT_EQ(to_text(egress.groups.at("packages").at(0)), "mirror.example.com");
+
+  for (const std::string line :
+       {"resolvers = ['dns.example']", "allow_private = ['a.example']", "trust = ['root.pem']",
+        "trust = [1]", "bandwidth = 5", "groups = 1", "groups.a = ['a b c']"}) {
+    EXPECT_THAT(parse_settings("[egress]\n" + line),
+                FailsWith(Code::invalid_argument,
+                          "line 2: egress." + line.substr(0, line.find_first_of(" ."))));
+  }
+}
+
+TEST(Settings, OfALaterFileWinKeyByKey) {
+  const auto settings =
+      must(parse_settings("[egress]\nbandwidth = 0",
+                          must(parse_settings("[egress]\nbandwidth = '1MiB'\ntrust = '/a'"))));
+  EXPECT_EQ(settings.egress.bandwidth, 0);
+  EXPECT_EQ(settings.egress.trust, std::vector<std::string>{"/a"});
 }
 
 TEST(Settings, RefusesAValueOfTheWrongTypeOrOutOfRange) {

@@ -22,6 +22,17 @@ class FakeNode final : public node::Service {
     co_return held.contains(sandbox.id) ? ok() : fail(Code::gone, "it was destroyed");
   }
 
+  Task<Result<void>> enforce(SandboxId id, Epoch, egress::Rights rights) override {
+    enforced.insert_or_assign(id, std::move(rights));
+    if (held.contains(id)) held.at(id).lacks_rights = false;
+    co_return ok();
+  }
+
+  Task<Result<std::vector<node::SandboxDecisions>>> take_decisions(
+      std::optional<SandboxId>) override {
+    co_return std::exchange(decisions, {});
+  }
+
   Task<Result<void>> destroy(SandboxId id, Epoch) override {
     at("before destroy");
     if (destroys_to_fail > 0) {
@@ -66,6 +77,8 @@ class FakeNode final : public node::Service {
   std::map<SandboxId, node::HeldSandbox> held;
   std::vector<node::StartSandbox> starts;
   std::vector<SandboxId> aside;
+  std::map<SandboxId, egress::Rights> enforced;
+  std::vector<node::SandboxDecisions> decisions;
   size_t lists = 0;
 
   std::optional<Error> start_failure;

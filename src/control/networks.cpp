@@ -1,0 +1,108 @@
+#include "control/networks.h"
+
+#include "control/lookups.h"
+#include "database/database.h"
+#include "database/networks.h"
+#include "database/sandboxes.h"
+#include "model/egress/review.h"
+
+namespace airlock::control {
+
+using database::Connection;
+
+Result<void> take_on_policy(Connection& db, const Sandbox& sandbox, const egress::Policy& policy,
+                            WallTime now) {
+  TRY(check_policy(policy));
+  TRY_LET(ceiling, database::read_ceiling(db, sandbox.project));
+  if (ceiling) TRY(check_within(policy, *ceiling));
+  for (const auto& warning : warnings(policy)) {
+    TRY(database::add_event(db, sandbox.id.str(), "warning: " + warning, now));
+  }
+  return database::write_policy(db, sandbox.id, policy);
+}
+
+Task<Result<egress::Policy>> Networks::policy_of(ProjectId project, SandboxId id) {
+  return database_->read([project, id](Connection& db) -> Result<egress::Policy> {
+    TRY(find_own_running(db, project, id));
+    TRY_LET(rights, database::read_rights(db, id));
+    return std::move(rights.policy);
+  });
+}
+
+Task<Result<void>> Networks::replace_policy(ProjectId project, SandboxId id,
+                                            egress::Policy policy) {
+  Epoch epoch = 0;
+  const auto change = [&, now = options_.now()](Connection& db) -> Result<egress::Rights> {
+    TRY_LET(sandbox, find_own_running(db, project, id));
+    epoch = sandbox.epoch;
+    TRY(take_on_policy(db, sandbox, policy, now));
+    TRY(database::add_event(db, id.str(), "network policy replaced", now));
+    return database::read_rights(db, id);
+  };
+  CO_TRY_LET(rights, co_await database_->write(std::ref(change)));
+  co_return co_await enforce(id, epoch, std::move(rights));
+}
+
+Task<Result<std::optional<egress::Policy>>> Networks::ceiling_of(std::string project) {
+  return database_->read([project](Connection& db) -> Result<std::optional<egress::Policy>> {
+    TRY_LET(found, require_project(db, project));
+    return database::read_ceiling(db, found.id);
+  });
+}
+
+Task<Result<void>> Networks::set_ceiling(std::string project,
+                                         std::optional<egress::Policy> ceiling) {
+  if (ceiling) CO_TRY(check_policy(*ceiling));
+  // One that the node is still starting looks at its rights again before its create returns.
+  const auto change = [&](Connection& db) -> Result<std::vector<Sandbox>> {
+    TRY_LET(found, require_project(db, project));
+    TRY(database::write_ceiling(db, found.id, ceiling));
+    TRY_LET(all, database::list_unended(db));
+    std::erase_if(all, [&](const Sandbox& each) { return each.project != found.id; });
+    return std::move(all);
+  };
+  CO_TRY_LET(affected, co_await database_->write(std::ref(change)));
+  Result<void> outcome;
+  for (const Sandbox& sandbox : affected) {
+    const auto enforced = co_await enforce_stored(sandbox.id, sandbox.epoch);
+    if (outcome) outcome = enforced;
+  }
+  co_return outcome;
+}
+
+Task<Result<void>> Networks::enforce_stored(SandboxId id, Epoch epoch) {
+  CO_TRY_LET(rights, co_await database_->read(
+                         [&](Connection& db) { return database::read_rights(db, id); }));
+  co_return co_await enforce(id, epoch, std::move(rights));
+}
+
+Task<Result<void>> Networks::enforce(SandboxId id, Epoch epoch, egress::Rights rights) {
+  const auto enforced = co_await node_.enforce(id, epoch, std::move(rights));
+  if (enforced || enforced.error().code == Code::gone) co_return ok();
+  co_return wrap(enforced.error(), "apply the network policy of sandbox {}", id.str());
+}
+
+Task<Result<void>> Networks::store_decisions(std::optional<SandboxId> sandbox) {
+  CO_TRY_LET(taken, co_await node_.take_decisions(std::move(sandbox)));
+  // What an earlier call took must be there too when this one returns.
+  const auto turn = co_await storing_.lock();
+  // One at a time, so that callers' queries get their turn in between.
+  for (const auto& each : taken) {
+    CO_TRY(co_await database_->write_unsynced(
+        [&](Connection& db) { return database::add_decisions(db, each.sandbox, each.decisions); }));
+  }
+  co_return ok();
+}
+
+Task<Result<std::vector<AuditEntry>>> Networks::audit(ProjectId project, AuditQuery query) {
+  if (query.sandbox) {
+    CO_TRY(co_await database_->read(
+        [&](Connection& db) { return find_own(db, project, *query.sandbox); }));
+  }
+  // On a full disk, what is already there can still be read.
+  std::ignore = co_await store_decisions(query.sandbox);
+  co_return co_await database_->read(
+      [&](Connection& db) { return database::read_audit(db, project, query); });
+}
+
+}  // namespace airlock::control

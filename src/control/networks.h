@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+
+#include "base/condition.h"
+#include "base/task.h"
+#include "control/options.h"
+#include "model/audit.h"
+#include "model/sandbox.h"
+#include "node/service.h"
+
+namespace airlock::database {
+class Connection;
+class Database;
+}  // namespace airlock::database
+
+namespace airlock::control {
+
+// Network policies, projects' ceilings, and the log of what gateways decide. A change is durable,
+// and holds for open connections, by the time that its call returns.
+class Networks {
+ public:
+  Networks(std::shared_ptr<database::Database> database, node::Service& node, Options options)
+      : database_(std::move(database)), node_(node), options_(std::move(options)) {}
+
+  const egress::Groups& groups() const { return options_.egress_groups; }
+
+  // For a running sandbox of the project. A rule beyond its ceiling is Code::forbidden.
+  Task<Result<egress::Policy>> policy_of(ProjectId project, SandboxId id);
+  Task<Result<void>> replace_policy(ProjectId project, SandboxId id, egress::Policy policy);
+
+  // For the administrator. `project` is a name or an id.
+  Task<Result<std::optional<egress::Policy>>> ceiling_of(std::string project);
+  Task<Result<void>> set_ceiling(std::string project, std::optional<egress::Policy> ceiling);
+
+  // Newest first. An ended sandbox's entries last as long as its record.
+  Task<Result<std::vector<AuditEntry>>> audit(ProjectId project, AuditQuery query);
+
+  // For the patrol: tells the node of a sandbox's rights, and stores what the node has to tell.
+  Task<Result<void>> enforce_stored(SandboxId id, Epoch epoch);
+  Task<Result<void>> store_decisions(std::optional<SandboxId> sandbox);
+
+ private:
+  Task<Result<void>> enforce(SandboxId id, Epoch epoch, egress::Rights rights);
+
+  std::shared_ptr<database::Database> database_;
+  node::Service& node_;
+  Options options_;
+  Mutex storing_;
+};
+
+// Checks a policy against its project's ceiling, and stores it with any warnings as events.
+Result<void> take_on_policy(database::Connection& db, const Sandbox& sandbox,
+                            const egress::Policy& policy, WallTime now);
+
+}  // namespace airlock::control

@@ -1,0 +1,104 @@
+#include "database/networks.h"
+
+#include "model/egress/policy_json.h"
+
+namespace airlock::database {
+namespace {
+
+Result<std::optional<egress::Policy>> policy_in(const Row& row, size_t column) {
+  if (std::holds_alternative<Null>(row.columns[column])) return std::nullopt;
+  TRY_LET(policy, parse_json_object(row.text(column)).and_then(egress::parse_policy));
+  return std::move(policy);
+}
+
+Result<egress::Rights> parse_rights(const Row& row) {
+  TRY_LET(policy, policy_in(row, 0));
+  TRY_LET(ceiling, policy_in(row, 1));
+  return egress::Rights{std::move(policy).value_or(egress::Policy()), std::move(ceiling),
+                        static_cast<uint64_t>(row.integer(2) + row.integer(3))};
+}
+
+Result<AuditEntry> parse_entry(const Row& row) {
+  TRY_LET(sandbox, SandboxId::parse(row.text(1)));
+  return AuditEntry{row.integer(0),
+                    sandbox,
+                    {.at = row.time(2),
+                     .allowed = row.integer(3) != 0,
+                     .protocol = row.text(4),
+                     .host = row.text(5),
+                     .port = static_cast<uint16_t>(row.integer(6)),
+                     .method = row.text(7),
+                     .path = row.text(8),
+                     .reason = row.text(9),
+                     .count = static_cast<uint64_t>(row.integer(10))}};
+}
+
+}  // namespace
+
+Result<egress::Rights> read_rights(Connection& db, const SandboxId& id) {
+  TRY_LET(
+      rights,
+      parse_first(db.query("SELECT n.policy, p.network_ceiling, n.revision, p.ceiling_revision "
+                           "FROM sandboxes s JOIN projects p ON p.id = s.project_id "
+                           "LEFT JOIN sandbox_networks n ON n.sandbox_id = s.id WHERE s.id = $1",
+                           {id.str()}),
+                  parse_rights));
+  return std::move(rights).value_or(egress::Rights());
+}
+
+Result<std::optional<egress::Policy>> read_ceiling(Connection& db, const ProjectId& project) {
+  TRY_LET(rows, db.query("SELECT network_ceiling FROM projects WHERE id = $1", {project.str()}));
+  if (rows.empty()) return std::nullopt;
+  return policy_in(rows[0], 0);
+}
+
+Result<void> write_policy(Connection& db, const SandboxId& id, const egress::Policy& policy) {
+  return db.execute(
+      "INSERT INTO sandbox_networks (sandbox_id, policy, revision) VALUES ($1, $2, 1) "
+      "ON CONFLICT (sandbox_id) DO UPDATE SET policy = $2, revision = sandbox_networks.revision + "
+      "1",
+      {id.str(), json::serialize(to_json(policy))});
+}
+
+Result<void> write_ceiling(Connection& db, const ProjectId& project,
+                           const std::optional<egress::Policy>& ceiling) {
+  return db.execute(
+      "UPDATE projects SET network_ceiling = $2, ceiling_revision = ceiling_revision + 1 "
+      "WHERE id = $1",
+      {project.str(), ceiling ? Value(json::serialize(to_json(*ceiling))) : Value()});
+}
+
+Result<void> add_decisions(Connection& db, const SandboxId& id,
+                           const std::vector<egress::Decision>& decisions) {
+  TRY_LET(owner, db.query("SELECT project_id FROM sandboxes WHERE id = $1", {id.str()}));
+  if (owner.empty()) return ok();
+  const std::string project = owner[0].text(0);
+  TRY_LET(newest, db.query("SELECT MAX(number) FROM egress_log WHERE project_id = $1", {project}));
+  int64_t number = newest[0].integer(0);
+  for (const auto& line : decisions) {
+    TRY(db.execute(
+        "INSERT INTO egress_log (project_id, number, sandbox_id, decided_at, allowed, protocol, "
+        "host, port, method, path, reason, repeats) "
+        "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+        {project, ++number, id.str(), unix_ms(line.at), int64_t{line.allowed}, line.protocol,
+         line.host, int64_t{line.port}, line.method, line.path, line.reason,
+         static_cast<int64_t>(line.count)}));
+  }
+  return db.execute(
+      "DELETE FROM egress_log WHERE sandbox_id = $1 AND number <= (SELECT number FROM egress_log "
+      "WHERE sandbox_id = $1 ORDER BY number DESC LIMIT 1 OFFSET $2)",
+      {id.str(), int64_t{max_decisions_per_sandbox}});
+}
+
+Result<std::vector<AuditEntry>> read_audit(Connection& db, const ProjectId& project,
+                                           const AuditQuery& query) {
+  const auto sql = fmt::format(
+      "SELECT number, sandbox_id, decided_at, allowed, protocol, host, port, method, path, reason, "
+      "repeats FROM egress_log WHERE {} = $1 AND number < $2 {} ORDER BY number DESC LIMIT $3",
+      query.sandbox ? "sandbox_id" : "project_id", query.only_refusals ? "AND allowed = 0" : "");
+  return parse_all(db.query(sql, {query.sandbox ? query.sandbox->str() : project.str(),
+                                  query.before, static_cast<int64_t>(query.limit)}),
+                   parse_entry);
+}
+
+}  // namespace airlock::database
