@@ -1,0 +1,1 @@
+"""`airlock verify`, the containment suite. docs/security.md says what it checks."""

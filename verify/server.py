@@ -1,0 +1,136 @@
+"""The throw-away server, and its sandboxes."""
+
+import http.client
+import json
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+PORT = 7070
+SLOWDOWN = float(os.environ.get("AIRLOCK_TEST_SLOWDOWN", "1"))
+PATIENCE = 30 * SLOWDOWN
+
+Network = dict[str, Any]
+
+
+class Broken(Exception):
+    """The suite cannot go on."""
+
+
+def comes_true(condition: Callable[[], object], seconds: float = PATIENCE) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True
+
+
+class Server:
+    def __init__(self, airlock: str, options: list[str], folder: Path) -> None:
+        self.airlock = airlock
+        self.data = folder / "data"
+        self.log = folder / "server.log"
+        self.key = ""
+        with self.log.open("wb") as log:
+            # On every address of its namespace, as a server that others use would be.
+            self.process = subprocess.Popen(
+                [
+                    airlock,
+                    "serve",
+                    "--data-dir",
+                    self.data,
+                    "--listen",
+                    f"0.0.0.0:{PORT}",
+                    *options,
+                ],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def wait_until_ready(self) -> None:
+        comes_true(lambda: self.process.poll() is not None or self.is_ready(), 20 * PATIENCE)
+        if not self.is_ready():
+            raise Broken(f"the server did not start:\n{self.log.read_text(errors='replace')}")
+        self.key = json.loads((self.data / "state/access.json").read_text())["apiKey"]
+
+    def is_ready(self) -> bool:
+        try:
+            return bool(self.call("GET", "/readyz"))
+        except (OSError, Broken):
+            return False
+
+    def stop(self) -> None:
+        if not self.key:
+            self.process.terminate()
+            self.process.wait()
+        if self.data.exists():
+            subprocess.run(
+                [self.airlock, "stop", "--data-dir", self.data], capture_output=True, check=True
+            )
+        self.process.wait(PATIENCE)
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        connection = http.client.HTTPConnection("127.0.0.1", PORT, timeout=20 * PATIENCE)
+        try:
+            text = None if body is None else json.dumps(body)
+            connection.request(method, path, text, {"X-API-KEY": self.key})
+            response = connection.getresponse()
+            reply = response.read()
+        finally:
+            connection.close()
+        if response.status >= 300:
+            raise Broken(f"{method} {path}: {reply!r}")
+        return json.loads(reply or "null")
+
+
+class Guest:
+    """A sandbox in which probe.py runs."""
+
+    def __init__(self, server: Server, network: Network) -> None:
+        self.server = server
+        body = {"templateID": "base", "timeout": 86400, "network": network}
+        self.id: str = server.call("POST", "/v2/sandboxes", body)["sandboxID"]
+        self.run(
+            "cat >/run/probe.py; mkfifo /run/probe.in /run/probe.out; "
+            f"python3 /run/probe.py {PATIENCE} >/run/probe.log 2>&1 &",
+            Path(__file__).with_name("probe.py").read_text(),
+        )
+
+    def run(self, command: str, stdin: str) -> str:
+        body = {
+            "argv": ["sh", "-c", command],
+            "stdin": stdin,
+            "user": "root",
+            "timeout": round(6 * PATIENCE),
+        }
+        result = self.server.call("POST", f"/airlock/v1/sandboxes/{self.id}/exec", body)
+        if result["exitCode"] != 0:
+            raise Broken(f"a guest failed to make an attempt: {result!r}")
+        return str(result["stdout"])
+
+    def __call__(self, probe: str, **arguments: object) -> Any:
+        command = "cat >/run/probe.in; cat /run/probe.out"
+        return json.loads(self.run(command, json.dumps([probe, arguments])))
+
+    def set_network(self, network: Network) -> None:
+        self.server.call("PUT", f"/sandboxes/{self.id}/network", network)
+
+    def audit(self) -> str:
+        return json.dumps(self.server.call("GET", f"/airlock/v1/audit?sandbox={self.id}"))
+
+    def kill(self) -> None:
+        self.server.call("DELETE", f"/sandboxes/{self.id}")
+
+    def pid_of(self, jail: str = "") -> int:
+        """Of its VMM, or with ".gateway" of its gateway."""
+        for record in self.server.data.glob("pool/vms/*/record.json"):
+            if self.id in record.read_text():
+                jails = self.server.data / "jails"
+                return int((jails / (record.parent.name + jail)).read_text().split()[0])
+        raise Broken(f"sandbox {self.id} has no VM")
