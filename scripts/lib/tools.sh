@@ -15,6 +15,14 @@ virtual_environment() {
 
 install_python() { virtual_environment "$python" e2b; }
 
+# Real clients for the guests, whose Python is Debian 13's. The tests serve them as a package index.
+install_wheels() {
+  "$python/bin/python" -m pip install --quiet --disable-pip-version-check grpcio websockets
+  "$python/bin/python" -m pip download --quiet --disable-pip-version-check --dest "$tools/wheels" \
+    --only-binary :all: --python-version 3.13 --platform manylinux2014_x86_64 \
+    --platform manylinux_2_28_x86_64 grpcio requests websockets
+}
+
 install_python_old_sdk() { virtual_environment "$python_old_sdk" e2b==2.21.1; }
 
 node_suits_the_sdk() {

@@ -7,13 +7,15 @@ pytest.register_assert_rewrite("support")
 
 from support import sdk  # noqa: E402
 from support.envd import Envd  # noqa: E402
-from support.server import Server  # noqa: E402
+from support.lan import Hosts  # noqa: E402
+from support.server import Server, leave_the_hosts_network  # noqa: E402
 from support.waiting import patience  # noqa: E402
 
 servers = []
 
 
 def pytest_configure():
+    leave_the_hosts_network()
     # Left to its defaults, an SDK would call E2B's real service.
     for name in [name for name in os.environ if name.startswith("E2B_")]:
         del os.environ[name]
@@ -44,10 +46,16 @@ def running_server():
 
 
 @pytest.fixture(scope="session")
-def server():
+def hosts(tmp_path_factory):
+    """All that the sandboxes of `server` can reach."""
+    return Hosts(tmp_path_factory.mktemp("hosts"))
+
+
+@pytest.fixture(scope="session")
+def server(hosts):
     """Shared by most tests, and the one that the SDK talks to."""
     for server in running_server():
-        os.environ.update(server.start().sdk_environment())
+        os.environ.update(server.start(hosts.settings()).sdk_environment())
         yield server
 
 

@@ -31,7 +31,7 @@ def assert_refused(reply, name):
         ("volumeMounts", [{"name": "a", "path": "/a"}]),
         ("mcp", {"server": {}}),
         ("iam", {"tokens": {"a": {"audience": "b"}}}),
-        ("network", {"allowOut": ["example.test"]}),
+        ("network", {"allowPublicTraffic": False}),
         ("cpuCount", 7),
         ("memoryMB", 4096),
     ],

@@ -186,7 +186,7 @@ def test_doctor_finds_that_this_host_can_run_sandboxes(server):
     ("arguments", "status", "cause"),
     [
         (["run", "-t", "absent", "--", "true"], AIRLOCK_FAILED, b"absent"),
-        (["run", "--internet", "--", "true"], AIRLOCK_FAILED, b"--internet"),
+        (["run", "--secret", "a", "--", "true"], AIRLOCK_FAILED, b"--secret"),
         (["exec", "absent", "--", "true"], AIRLOCK_FAILED, b"absent"),
         (["pause", "absent"], 1, b"pause"),
         (["ls", "--data-dir", "/nonexistent"], 1, b"/nonexistent"),

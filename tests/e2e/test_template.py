@@ -60,6 +60,7 @@ def test_the_base_template_has_its_stated_sizes(server, sandbox):
     assert 9500 < disk_mib <= 10240
 
 
-def test_a_sandbox_has_loopback_and_no_other_network(sandbox):
-    assert run(sandbox, "ls /sys/class/net; ip route; ip -6 route show default").stdout == "lo\n"
+def test_a_sandbox_has_loopback_and_a_link_to_its_gateway(sandbox):
+    assert run(sandbox, "ls /sys/class/net; ip -6 route show default").stdout == "eth0\nlo\n"
+    assert "default via 169.254.0.22" in run(sandbox, "ip route").stdout
     assert "127.0.0.1/8" in run(sandbox, "ip -brief address show up").stdout

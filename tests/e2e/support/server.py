@@ -1,6 +1,7 @@
 """A real `airlock serve`, on a data directory and a port of its own."""
 
 import contextlib
+import functools
 import json
 import os
 import random
@@ -12,12 +13,20 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import host
+from support import CHECKOUT, host
 from support.http import BROKEN_CONNECTION, Call, request
 from support.waiting import SLOWDOWN, eventually, patience, wait_for
+from verify.network import isolate
 
-BUILT = Path(__file__).resolve().parents[3] / "build/bin/airlock"
-AIRLOCK = shutil.which("airlock") or str(BUILT)
+AIRLOCK = shutil.which("airlock") or str(CHECKOUT / "build/bin/airlock")
+GATEWAY = "airlock-gateway"
+
+
+@functools.cache
+def leave_the_hosts_network():
+    """E2B's sandboxes are open by default, so no test server may have an uplink."""
+    subprocess.run([AIRLOCK, "prepare"], check=True)
+    isolate()
 
 
 def free_port():
@@ -39,6 +48,7 @@ class Vm:
 class Server:
     def __init__(self):
         assert os.geteuid() == 0, "these tests start VMs, which needs root"
+        leave_the_hosts_network()
         self.folder = Path(tempfile.mkdtemp(prefix="airlock-test-", dir="/var/tmp"))
         self.folder.chmod(0o755)
         self.data = self.folder / "data"
@@ -78,6 +88,8 @@ class Server:
 
     def launch(self, settings="", warm=2):
         self.settings, self.warm = settings, warm
+        if "[egress]" not in settings:
+            settings += '\n[egress]\nresolvers = ["127.0.0.1"]'
         config = self.folder / "airlock.toml"
         config.write_text(f"timeout_scale = {SLOWDOWN}\n{settings}\n[pool]\nbase = {warm}\n")
         vmm = os.environ.get("AIRLOCK_TEST_VMM", "auto")
@@ -198,6 +210,14 @@ class Server:
 
         return eventually(find)
 
+    def gateway_of(self, vm):
+        return int((self.data / "jails" / f"{vm.id}.gateway").read_text().split(" ")[0] or 0)
+
+    def audit(self, sandbox_id, query=""):
+        """Oldest first."""
+        reply = self.api("GET", f"/airlock/v1/audit?sandbox={sandbox_id}{query}")
+        return reply.expect(200).json[::-1]
+
     def assert_holds_only(self, sandboxes=(), warm=None):
         """Waits until the host has these sandboxes and the warm VMs, and no trace of any other."""
         eventually(lambda: self.check_holdings(sandboxes, warm))
@@ -223,6 +243,8 @@ class Server:
         others = self.processes()
         for pid in [self.process.pid, *(vm.pid for vm in vms)]:
             assert others.pop(pid, None), f"process {pid} is missing"
+        for vm in vms:
+            assert others.pop(self.gateway_of(vm), None) == GATEWAY
         assert [name[:13] for name in others.values()] == ["airlock-super"]
         for pid in (self.process.pid, *others):
             assert set(host.mounts_under(self.data, pid)) <= {self.data / "pool"}
@@ -233,4 +255,6 @@ class Server:
         if status["cgroupLimits"] and vms:
             self.cgroups = host.cgroup_of(vms[0].pid).parent
         if self.cgroups:
-            assert {path.name for path in self.cgroups.iterdir() if path.is_dir()} == ids
+            assert {path.name for path in self.cgroups.iterdir() if path.is_dir()} == ids | {
+                f"{each}.gateway" for each in ids
+            }
