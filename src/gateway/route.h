@@ -18,6 +18,11 @@ class Route {
   Task<Result<net::StreamPtr>> open_stream();
   Task<Result<Fd>> open_datagrams();
 
+  // After a change of rights, an address may have come to stand for a name.
+  void take_name_if_ruled() {
+    destination_ = shared_.real_names.by_name_if_ruled(shared_.rights, destination_);
+  }
+
   // Whether today's rights allow the destination, and the way that was taken to it.
   bool is_still_allowed() const;
 

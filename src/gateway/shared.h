@@ -3,6 +3,7 @@
 #include "gateway/certifier.h"
 #include "gateway/decision_log.h"
 #include "gateway/dns/name_table.h"
+#include "gateway/dns/real_names.h"
 #include "gateway/dns/resolver.h"
 #include "gateway/limits.h"
 #include "gateway/pace.h"
@@ -21,7 +22,8 @@ struct Shared {
   egress::Destination destination_of(const Endpoint& dialled, egress::Transport transport) const {
     auto name = allowed_names.name_at(dialled.address);
     if (!name) name = refused_names.name_at(dialled.address);
-    return {name ? egress::Host(*name) : dialled.address, dialled.port, transport};
+    return real_names.by_name_if_ruled(
+        rights, {name ? egress::Host(*name) : dialled.address, dialled.port, transport});
   }
 
   void record(const egress::Destination& destination, std::string_view protocol,
@@ -41,6 +43,7 @@ struct Shared {
   // Apart, so that a flood of refused names cannot push an allowed one out.
   dns::NameTable allowed_names;
   dns::NameTable refused_names{refused_range, max_refused_names};
+  dns::RealNames real_names;
   dns::Resolver resolver;
   Certifier certifier;
   DecisionLog log;

@@ -77,6 +77,7 @@ class Tcp::Connection final : public Flow {
 
   void cut_if_revoked() {
     if (cut_ || !passage_.verdict.allowed) return;
+    route_.take_name_if_ruled();
     // Bytes that have passed unread cannot be inspected now.
     if (route_.is_still_allowed() &&
         judge_connection(rights(), destination()).handling <= passage_.handling &&

@@ -59,7 +59,7 @@ void Headers::add(std::string name, std::string value) {
 }
 
 void Headers::remove(std::string_view name) {
-  std::erase_if(fields_, [&](const Field& old) { return equals_ignoring_case(old.first, name); });
+  remove_if([&](std::string_view old) { return equals_ignoring_case(old, name); });
 }
 
 void Headers::set(std::string name, std::string value) {

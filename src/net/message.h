@@ -35,6 +35,11 @@ class Headers {
   void set(std::string name, std::string value);
   void remove(std::string_view name);
 
+  template <class Test>
+  void remove_if(Test name_is_unwanted) {
+    std::erase_if(fields_, [&](const Field& field) { return name_is_unwanted(field.first); });
+  }
+
   auto begin() const { return fields_.begin(); }
   auto end() const { return fields_.end(); }
 

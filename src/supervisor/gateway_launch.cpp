@@ -66,6 +66,9 @@ Result<Fd> launch_gateway(const Layout& layout, const VmId& vm, GatewayParts par
                                    {names.get(), gateway_fd::names}}) {
       if (dup2(from, to) != to) return fail_errno("hand the gateway its descriptors");
     }
+    // For a host without cgroups. It counts buffers that are never touched, so it is wider.
+    const rlimit data{2 * gateway_memory, 2 * gateway_memory};
+    if (setrlimit(RLIMIT_DATA, &data) != 0) return fail_errno("limit the gateway's memory");
     std::vector<std::string> command = {"airlock-gateway", layout.root, std::to_string(uid)};
     const std::array<char*, 1> no_environment{};
     fexecve(parts.program.get(), as_argv(command).data(), no_environment.data());

@@ -36,7 +36,8 @@ Result<Firecracker> examine_firecracker(const std::string& folder) {
   if (!exists(folder + "/jailer")) return fail(Code::not_found, "there is no {}/jailer", folder);
   TRY_LET(printed, run_program({folder + "/firecracker", "--version"}, patient_deadline(10s)));
   TRY_LET(version, parse_firecracker_version(printed));
-  return Firecracker{folder, version};
+  TRY_LET(program, read_file(folder + "/firecracker", 1 * GiB));
+  return Firecracker{folder, version, program.find("GLIBC_") != std::string::npos};
 }
 
 Result<Firecracker> find_firecracker(const Settings& settings) {
@@ -73,7 +74,10 @@ Result<std::vector<BackendChoice>> rank_backends(const HostFacts& facts, const S
   } else {
     ranked.push_back(
         {Backend::firecracker,
-         fmt::format("KVM works, and Firecracker {} is installed", facts.firecracker->version)});
+         fmt::format("KVM works, and Firecracker {} is installed{}", facts.firecracker->version,
+                     facts.firecracker->is_glibc_build
+                         ? " (a glibc build, which has no seccomp policy of its own)"
+                         : "")});
     if (firecracker_only) return ranked;
     ranked.push_back({Backend::qemu_kvm, "KVM works, but Firecracker does not"});
   }

@@ -12,6 +12,7 @@ namespace airlock::vmm {
 struct Firecracker {
   std::string folder;  // Holds `firecracker` and `jailer`.
   std::string version;
+  bool is_glibc_build = false;  // Only builds for musl have a seccomp policy.
 };
 
 // Each error says why the host lacks the thing.

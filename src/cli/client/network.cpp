@@ -79,15 +79,22 @@ std::string describe(const json::value& network) {
 Task<Result<int>> show_or_replace(Result<Remote> server, std::string shown_at,
                                   std::string replaced_at, NetworkOptions options, Format format) {
   CO_TRY(server);
-  if (options.is_given() || options.none) {
-    CO_TRY_LET(update, update_of(options));
-    CO_TRY(co_await server->call("PUT", replaced_at, std::move(update)));
-    co_return 0;
-  }
+  CO_TRY_LET(update, update_of(options));
   CO_TRY_LET(reply, co_await server->call("GET", shown_at));
   const auto* inner = reply.is_object() ? reply.get_object().if_contains("network") : nullptr;
   const json::value& network = inner != nullptr ? *inner : reply;
-  co_return print(format == Format::json ? json::serialize(network) + "\n" : describe(network));
+  const bool replaces = options.is_given() || options.none;
+  if (replaces) CO_TRY(co_await server->call("PUT", replaced_at, std::move(update)));
+  if (!replaces && format == Format::json) co_return print(json::serialize(network) + "\n");
+
+  // No flag stands for these.
+  for (const auto& [field, what] :
+       {std::pair<const char*, const char*>("rules", "header rules"), {"egressProxy", "a proxy"}}) {
+    if (text_of(network, field).empty()) continue;
+    tell(replaces ? fmt::format("the old policy had {}, and the new one does not", what)
+                  : fmt::format("it also has {}; see --json", what));
+  }
+  co_return replaces ? 0 : print(describe(network));
 }
 
 Task<Result<json::array>> fetch_audit(Remote server, AuditOptions options) {

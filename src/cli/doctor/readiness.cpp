@@ -94,6 +94,12 @@ Finding judge_kvm(const Readiness& facts) {
 
 Finding judge_firecracker(const Readiness& facts) {
   const auto& found = facts.vmm.firecracker;
+  if (found && found->is_glibc_build) {
+    return {
+        "firecracker", Verdict::warning,
+        fmt::format("the one in {} is a glibc build, which has no seccomp policy", found->folder),
+        "Run `sudo scripts/install-firecracker`, and restart the server."};
+  }
   if (found)
     return {"firecracker", Verdict::ok, fmt::format("{} in {}", found->version, found->folder)};
   if (!facts.vmm.kvm) {

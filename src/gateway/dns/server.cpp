@@ -18,7 +18,9 @@ Task<std::string> forward(Shared& shared, Query query, egress::HostName name) {
   ++shared.lookups;
   const OnExit leave([&] { --shared.lookups; });
   const auto reply = co_await shared.resolver.ask(name, query.type);
-  co_return reply ? readdress(*reply, query) : make_reply(query, Status::failed);
+  if (!reply) co_return make_reply(query, Status::failed);
+  for (const auto& address : reply->addresses) shared.real_names.remember(name, address);
+  co_return readdress(*reply, query);
 }
 
 Task<std::string> reply_to(Shared& shared, Query query) {

@@ -22,7 +22,39 @@ struct Leg {
   std::optional<uint32_t> fault;  // If so, it is reset once all that waits has been sent.
 };
 
+// Counts bytes against what all flows may hold, until they are given back or it ends.
+class Holding {
+ public:
+  explicit Holding(size_t& total) : total_(total) {}
+  Holding(const Holding&) = delete;
+  Holding& operator=(const Holding&) = delete;
+  ~Holding() { total_ -= own_; }
+
+  void add(size_t count) {
+    own_ += count;
+    total_ += count;
+  }
+  void give_back(size_t count) {
+    own_ -= count;
+    total_ -= count;
+  }
+
+  // False if there was no room. A head may wait in a queue, so it counts to the end.
+  bool add(const net::Headers& headers) {
+    for (const auto& field : headers) add(sizeof field + field.first.size() + field.second.size());
+    return !is_past_limit();
+  }
+  bool is_past_limit() const { return total_ > max_bytes_held; }
+
+ private:
+  size_t& total_;
+  size_t own_ = 0;
+};
+
 struct Exchange {
+  explicit Exchange(size_t& bytes_held) : holding(bytes_held) {}
+
+  Holding holding;
   Request asked;  // Its headers are not kept.
   Leg guest;
   Leg origin;
@@ -47,10 +79,7 @@ class Http2Relay {
 
   Task<void> run(net::Stream& guest) {
     flow_.reconsider = [this] { return drop_revoked(); };
-    const OnExit leave([this] {
-      flow_.reconsider = nullptr;
-      flow_.bytes_held() -= bytes_held_;
-    });
+    const OnExit leave([this] { flow_.reconsider = nullptr; });
     co_await race(guest_.session.run(guest), run_origin());
     upstream_.stream.reset();
     co_await net::close_gently(guest, patient_deadline(linger_time));
@@ -68,6 +97,8 @@ class Http2Relay {
       Exchange* exchange = find(stream);
       if (headers.get(":method")) {
         relay_.take_request(stream, headers, body);
+      } else if (exchange != nullptr && !exchange->holding.add(headers)) {
+        relay_.abandon(*exchange, Fault::calm_down);
       } else if (exchange != nullptr && headers.get(":status")) {
         relay_.take_response(*exchange, std::move(headers), body);
       } else if (exchange != nullptr) {
@@ -78,7 +109,7 @@ class Http2Relay {
 
     void on_data(int32_t stream, std::string_view bytes) override {
       Exchange* exchange = find(stream);
-      if (exchange != nullptr && relay_.flow_.bytes_held() > max_bytes_held) {
+      if (exchange != nullptr && exchange->holding.is_past_limit()) {
         relay_.abandon(*exchange, Fault::calm_down);
       }
       if (exchange != nullptr && other().leg(*exchange).open) {
@@ -126,8 +157,7 @@ class Http2Relay {
 
     void hold(Exchange& exchange, std::string_view bytes) {
       leg(exchange).waiting += bytes;
-      relay_.bytes_held_ += bytes.size();
-      relay_.flow_.bytes_held() += bytes.size();
+      exchange.holding.add(bytes.size());
       session.resume(leg(exchange).stream);
     }
 
@@ -155,8 +185,7 @@ class Http2Relay {
       if (2 * ours.sent >= ours.waiting.size()) {
         ours.waiting = ours.waiting.substr(std::exchange(ours.sent, 0));
       }
-      relay_.bytes_held_ -= count;
-      relay_.flow_.bytes_held() -= count;
+      exchange.holding.give_back(count);
       const int32_t source = other().leg(exchange).stream;
       if (source > 0 && count > 0) other().session.consume(source, count);
     }
@@ -180,9 +209,13 @@ class Http2Relay {
   }
 
   void take_request(int32_t stream, const net::Headers& fields, Body body) {
-    const auto exchange = std::make_shared<Exchange>();
+    const auto exchange = std::make_shared<Exchange>(flow_.bytes_held());
     exchange->guest = {.stream = stream, .open = true};
     guest_.exchanges.emplace(stream, exchange);
+    if (!exchange->holding.add(fields)) {
+      abandon(*exchange, Fault::calm_down);
+      return;
+    }
     const auto asked = request_of(fields);
     if (asked) exchange->asked = {asked->method, asked->target, asked->authority};
 
@@ -259,7 +292,6 @@ class Http2Relay {
   Origin upstream_;
   Side guest_{*this, Http2Session::Role::server, &Exchange::guest};
   Side origin_{*this, Http2Session::Role::client, &Exchange::origin};
-  size_t bytes_held_ = 0;
 };
 
 }  // namespace

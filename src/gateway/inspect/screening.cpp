@@ -1,5 +1,6 @@
 #include "gateway/inspect/screening.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/text.h"
@@ -12,8 +13,17 @@ constexpr std::string_view host_overrides = "x-forwarded-host x-host x-forwarded
 constexpr std::string_view request_overrides =
     "x-http-method-override x-http-method x-method-override x-original-url x-rewrite-url";
 
+// Servers that go by CGI's names cannot tell - from _.
+std::string plain_name(std::string_view name) {
+  std::string plain = to_lower(name);
+  std::ranges::replace(plain, '_', '-');
+  return plain;
+}
+
 void remove_all(net::Headers& headers, std::string_view names) {
-  for (const auto name : split(names, ' ')) headers.remove(name);
+  const auto unwanted = split(names, ' ');
+  headers.remove_if(
+      [&](std::string_view name) { return std::ranges::count(unwanted, plain_name(name)) > 0; });
 }
 
 void remove_hop_by_hop(net::Headers& headers) {
@@ -23,11 +33,7 @@ void remove_hop_by_hop(net::Headers& headers) {
     if (!net::equals_ignoring_case(name, "connection")) continue;
     for (const auto listed : split(value, ',')) names.insert(to_lower(trim(listed)));
   }
-  net::Headers kept;
-  for (const auto& [name, value] : headers) {
-    if (!names.contains(to_lower(name))) kept.add(name, value);
-  }
-  headers = std::move(kept);
+  headers.remove_if([&](std::string_view name) { return names.contains(to_lower(name)); });
 }
 
 // curl sends UTF-8 in a query as it was typed.
@@ -94,9 +100,17 @@ tl::expected<Request, Refusal> screen(const egress::Rights& rights,
 
   request.target.replace(0, request.path().size(), judged.path);
   remove_hop_by_hop(request.headers);
-  remove_all(request.headers, host_overrides);
-  if (judged.limited) remove_all(request.headers, request_overrides);
-  for (const auto& [name, value] : added) request.headers.set(name, value);
+  const auto remove_overrides = [&] {
+    remove_all(request.headers, host_overrides);
+    if (judged.limited) remove_all(request.headers, request_overrides);
+  };
+  remove_overrides();
+  for (const auto& [name, value] : added) {
+    remove_all(request.headers, plain_name(name));
+    request.headers.add(name, value);
+  }
+  // Whoever writes a sandbox's rules is held to the ceiling as well.
+  if (rights.ceiling) remove_overrides();
   return request;
 }
 

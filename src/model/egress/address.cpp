@@ -68,6 +68,11 @@ Result<Cidr> Cidr::parse(std::string_view text) {
                 printable(text, 64), most);
   }
   const auto bits = static_cast<uint8_t>(*written + 128 - most);
+  if (*written == 0 && keep_prefix(address, bits) != address) {
+    return fail(Code::invalid_argument,
+                "\"{}\" would be every address: if that is meant, write 0.0.0.0/0 or ::/0",
+                printable(text, 64));
+  }
   return Cidr{keep_prefix(address, bits), bits};
 }
 

@@ -55,9 +55,9 @@ std::optional<std::string> rule_that_allows(const Decision& refusal) {
   if (refusal.protocol == "udp" && std::holds_alternative<HostName>(*host)) return std::nullopt;
 
   const Destination to{*host, refusal.protocol == "dns" ? https_port : refusal.port};
-  const auto rule =
-      parse_rule(by_request ? rule_for(to, refusal.method, normal_path(refusal.path).value_or(""))
-                            : rule_for(to));
+  const auto path = normal_path(refusal.path);
+  if (by_request && !path) return std::nullopt;
+  const auto rule = parse_rule(by_request ? rule_for(to, refusal.method, *path) : rule_for(to));
   return rule ? std::optional(to_text(*rule)) : std::nullopt;
 }
 

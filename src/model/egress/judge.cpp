@@ -189,9 +189,15 @@ RequestVerdict judge_request(const Rights& rights, const Destination& destinatio
   const Fit roof =
       rights.ceiling ? fit_of(*rights.ceiling, destination, method, normal) : Fit::unlimited;
 
+  if (!normal && (own == Fit::refused || roof == Fit::refused)) {
+    return {{false, "path",
+             fmt::format("A path rule applies at {}, and the path {} is malformed or could be read "
+                         "in two ways.",
+                         describe(destination), path)}};
+  }
   if (own == Fit::refused || roof == Fit::refused) {
     const auto what = fmt::format("{} {} at {}", method, path, describe(destination));
-    const auto rule = rule_for(destination, method, normal.value_or(""));
+    const auto rule = rule_for(destination, method, *normal);
     return {roof == Fit::refused ? above_ceiling(what, rule) : lacks_rule("request", what, rule)};
   }
   // Signatures cover the path, so it changes only where a rule depends on it.

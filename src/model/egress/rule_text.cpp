@@ -91,7 +91,9 @@ struct Parts {
 };
 
 Result<Parts> take_apart(std::string_view word) {
-  if (const size_t scheme = word.find("://"); scheme < word.find('/')) {
+  const size_t scheme = word.find("://");
+  const bool is_url = scheme < word.find('/');
+  if (is_url) {
     const auto name = to_lower(word.substr(0, scheme));
     if (name != "http" && name != "https" && name != "ws" && name != "wss") {
       return refuse("for a protocol other than HTTP, write HOST:PORT");
@@ -99,13 +101,16 @@ Result<Parts> take_apart(std::string_view word) {
     word.remove_prefix(scheme + 3);
   }
   if (word.substr(0, word.find('/')).find('@') != npos) return refuse("it holds a user's name");
-  if (Cidr::parse(word)) return Parts{word};
+  if (!is_url && IpAddress::parse(word.substr(0, word.find('/'))) &&
+      word.find(':') < word.find('/'))
+    return Parts{word};
 
+  // In a URL, digits after an address are a path. Elsewhere they are the length of a range.
   size_t end = std::min(word.find_first_of(":/"), word.size());
-  const size_t after_bits = std::min(word.find_first_not_of("0123456789", end + 1), word.size());
-  const bool has_bits = end < word.size() && word[end] == '/' && after_bits > end + 1 &&
-                        (after_bits == word.size() || word[after_bits] == ':');
-  if (has_bits && IpAddress::parse(word.substr(0, end))) end = after_bits;
+  const bool has_bits = !is_url && word.substr(end).starts_with('/') &&
+                        word.find_first_of("0123456789", end) == end + 1 &&
+                        IpAddress::parse(word.substr(0, end));
+  if (has_bits) end = std::min(word.find(':'), word.size());
   Parts parts{word.substr(0, end)};
   if (word.starts_with('[')) {
     if (word.find(']') == npos) return refuse("it has a [ without a ]");

@@ -10,6 +10,7 @@ from e2b import ALL_TRAFFIC
 
 from support.lan import only
 from support.sdk import run
+from support.waiting import wait_for
 from verify.origin import ECHO_PORT, Origin, in_background
 
 CURL = "curl -sS --max-time 600"
@@ -87,6 +88,29 @@ def test_a_header_rule_sets_its_headers_in_place_of_the_guests(server, make, web
         assert seen["headers"]["x-team"] == value
     put(server, sandbox, only(rules={"web.test": sets("exact")})).expect(204)
     assert "does not allow" in server.output(sandbox, f"{CURL} https://web.test/inspect")
+
+
+def test_a_real_address_that_the_guest_still_uses_comes_under_its_names_new_rule(
+    server, make, a, b
+):
+    sandbox = make(allow_internet_access=True)
+    chat = f"exec 3<>/dev/tcp/a.test/{ECHO_PORT}; echo before >&3; cat go >&3"
+    server.output(sandbox, f"getent hosts b.test; mkfifo go; ({chat}; sleep 999) &>/dev/null &")
+    wait_for(lambda: a.got("before"))
+    rules = {"a.test": [{"transform": {"headers": {"X-Team": "ours"}}}]}
+    put(server, sandbox, {"rules": rules}).expect(204)
+    assert reaches(server, sandbox, f"--resolve a.test:80:{a.address} http://a.test")
+    assert a.got("X-Team: ours")
+
+    assert (
+        b"header rules"
+        in server.cli("network", sandbox, "--allow", f"a.test:443,{ECHO_PORT}").stderr
+    )
+    server.output(sandbox, "echo after >go")
+    wait_for(lambda: a.got("after"))
+    assert reaches(server, sandbox, f"--resolve a.test:443:{a.address} https://a.test")
+    for address in (a.address, b.address):
+        assert not reaches(server, sandbox, f"--resolve b.test:443:{address} https://b.test")
 
 
 def test_mutual_tls_works_under_a_pass_through_rule(server, make, hosts):

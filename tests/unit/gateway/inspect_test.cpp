@@ -1,4 +1,6 @@
 #include "gateway/inspect/client_hello.h"
+#include "gateway/limits.h"
+#include "model/egress/rule_text.h"
 #include "support/client_hello.h"
 #include "support/http2_frame.h"
 #include "support/scripted_flow.h"
@@ -81,6 +83,35 @@ TEST(Http1Relay, KeepsTraceFromShowingTheHeadersOfARule) {
   flow.run_http1();
   EXPECT_THAT(flow.guest_heard, StartsWith("HTTP/1.1 403 "));
   EXPECT_EQ(flow.origin_heard, "");
+}
+
+TEST(Screening, LetsNoSpellingOfAHeaderOverrideTheCeilingOrARule) {
+  const ScriptedFlow flow;
+  egress::Rights rights{{.open = true},
+                        egress::Policy{.allow = {must(egress::parse_rule("GET a.test/v1"))}}};
+  rights.policy.header_rules = {{{std::get<egress::HostName>(flow.to.host)},
+                                 {{"X-Original-URL", "/admin"}, {"X-Team", "ours"}}}};
+  const auto request =
+      screen(rights, flow.to,
+             {"GET", "/v1", "a.test", {{"X_HTTP_Method_Override", "PUT"}, {"x_team", "mine"}}});
+  EXPECT_THAT(std::vector(request.value().headers.begin(), request->headers.end()),
+              testing::ElementsAre(testing::Pair("X-Team", "ours")));
+}
+
+TEST(Http2Relay, TakesNoHeadOnceTheGatewayHoldsAllThatItMay) {
+  ScriptedFlow flow;
+  flow.held = max_bytes_held;
+  const auto settings = http2_frame(4, 0, 0, "");
+  flow.guest_says = {
+      std::string(http2_preface) + settings +
+          http2_frame(1, 5, 1,
+                      hpack_field(":method", "GET") + hpack_field(":scheme", "https") +
+                          hpack_field(":authority", "a.test") + hpack_field(":path", "/")),
+      "", ""};
+  flow.origin_says = {settings, "", "", ""};
+  flow.run_http2();
+  EXPECT_THAT(flow.guest_heard, HasSubstr(http2_frame(3, 0, 1, {"\0\0\0\x0b", 4})));
+  EXPECT_EQ(flow.held, max_bytes_held);
 }
 
 TEST(Http2Relay, JudgesEachStreamAndHoldsNothingAfterwards) {

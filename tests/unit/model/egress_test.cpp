@@ -41,6 +41,8 @@ TEST(Rules, AsPeopleTypeThemMeanTheHost) {
              {"192.0.2.9/24", "192.0.2.0/24"},
              {"192.0.2.0/24:53", "192.0.2.0/24:53"},
              {"192.0.2.7/v1", "192.0.2.7 /v1"},
+             {"http://192.0.2.7/0", "192.0.2.7 /0"},
+             {"2001:db8::/32", "2001:db8::/32"},
              {"::ffff:192.0.2.7", "192.0.2.7"},
              {"[2001:DB8::/32]:443", "[2001:db8::/32]:443"},
              {"bank.example PASS-THROUGH", "bank.example pass-through"}}) {
@@ -63,6 +65,9 @@ TEST(Rules, ThatAreMalformedAreRefusedByName) {
                                         "a.example,b.example",
                                         "a.example v1",
                                         "192.0.2.0/33",
+                                        "192.0.2.7/0",
+                                        "192.0.2.0/24x",
+                                        "192.0.2.0/255.255.255.0",
                                         "192.0.2",
                                         "0x7f.1",
                                         "2130706433",
@@ -223,6 +228,11 @@ TEST(Decisions, AreBoundedPlainTextAndSuggestOnlyRulesThatParse) {
   EXPECT_EQ(shown.host, "%1B[2J%0A");
   EXPECT_LE(shown.path.size(), 256);
   EXPECT_FALSE(rule_that_allows(shown));
+  EXPECT_FALSE(rule_that_allows({.host = "a.example",
+                                 .port = 443,
+                                 .method = "GET",
+                                 .path = "/v1/..%2f",
+                                 .reason = "request"}));
   EXPECT_EQ(rule_that_allows(
                 {.protocol = "tcp", .host = "192.0.2.1", .port = 443, .reason = "not-listed"}),
             "192.0.2.1:443");
