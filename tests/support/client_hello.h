@@ -22,7 +22,7 @@ inline std::string server_name_extension(std::string_view name) {
 
 inline std::string hello_records(std::string_view extensions, size_t record_bytes) {
   const std::string body = std::string(34, '\3') + with_length(1, "") + with_length(2, "\x13\x01") +
-                           with_length(1, {"", 1}) + with_length(2, extensions);
+                           with_length(1, std::string(1, 0)) + with_length(2, extensions);
   const std::string message = '\1' + with_length(3, body);
   std::string records;
   for (size_t at = 0; at < message.size(); at += record_bytes) {

@@ -196,8 +196,12 @@ class Server:
     def vm_ids(self):
         return {path.name for path in (self.data / "jails").iterdir() if "." not in path.name}
 
+    def pid_in(self, jail):
+        """0 while the jail is being made."""
+        return int((self.data / "jails" / jail).read_text().split(" ")[0] or 0)
+
     def vm(self, vm_id):
-        pid = int((self.data / "jails" / vm_id).read_text().split()[0])
+        pid = self.pid_in(vm_id)
         folder = self.data / "pool/vms" / vm_id
         record = folder / "record.json"
         sandbox = json.loads(record.read_text()).get("sandbox") if record.exists() else None
@@ -211,7 +215,7 @@ class Server:
         return eventually(find)
 
     def gateway_of(self, vm):
-        return int((self.data / "jails" / f"{vm.id}.gateway").read_text().split(" ")[0] or 0)
+        return self.pid_in(f"{vm.id}.gateway")
 
     def audit(self, sandbox_id, query=""):
         """Oldest first."""
