@@ -37,7 +37,8 @@ struct Udp::Conversation {
     last_used = steady_now();
     if (socket) {
       ::send(socket->get(), payload.data(), payload.size(), 0);
-    } else if ((waiting_bytes += payload.size() + 64) <= max_waiting_bytes || waiting.empty()) {
+    } else if (waiting_bytes < max_waiting_bytes) {
+      waiting_bytes += sizeof(std::string) + payload.size();
       waiting.emplace_back(payload);
     }
   }
