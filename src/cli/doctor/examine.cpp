@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/units.h"
 #include "cli/doctor/readiness.h"
 #include "cli/settings_file.h"
 #include "model/access.h"
@@ -79,6 +80,14 @@ PoolFacts examine_pool(const Layout& layout, const std::string& kernel_release) 
   };
 }
 
+// Half of the list would make a module look missing, so it is both halves or nothing.
+std::string list_modules(const std::string& kernel_release) {
+  const auto folder = fmt::format("/lib/modules/{}", kernel_release);
+  const auto built_in = read_file(folder + "/modules.builtin", 16 * MiB);
+  const auto loadable = read_file(folder + "/modules.dep", 16 * MiB);
+  return built_in && loadable ? *built_in + *loadable : "";
+}
+
 uint64_t bytes_in(std::string_view meminfo, std::string_view key) {
   for (const auto line : split(meminfo, '\n')) {
     if (!line.starts_with(key)) continue;
@@ -98,6 +107,8 @@ Readiness examine_readiness(const Layout& layout) {
   facts.kernel_release = text_of("/proc/sys/kernel/osrelease");
   facts.is_prepared = supervisor::assets_are_prepared();
   facts.pool = examine_pool(layout, facts.kernel_release);
+  facts.has_tun = exists("/dev/net/tun");
+  facts.kernel_modules = list_modules(facts.kernel_release);
 
   const auto controllers = text_of("/sys/fs/cgroup/cgroup.controllers");
   for (const auto name : split(controllers, ' ')) facts.cgroup_controllers.emplace(name);

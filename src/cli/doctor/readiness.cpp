@@ -131,6 +131,21 @@ Finding judge_cgroups(const Readiness& facts) {
           "Boot with `systemd.unified_cgroup_hierarchy=1`, and without `cgroup_disable`."};
 }
 
+Finding judge_network(const Readiness& facts) {
+  if (!facts.has_tun) {
+    return {"network", Verdict::failure, "there is no /dev/net/tun",
+            "Run `sudo modprobe tun`, or pass that device to the container."};
+  }
+  if (facts.kernel_modules.empty()) {
+    return {"network", Verdict::ok, "TUN is there; the server tries nftables when it starts"};
+  }
+  if (facts.kernel_modules.find("/nft_tproxy.ko") == std::string::npos) {
+    return {"network", Verdict::failure, "the kernel's nftables has no TPROXY",
+            "Install the kernel's module nft_tproxy, or a kernel with CONFIG_NFT_TPROXY."};
+  }
+  return {"network", Verdict::ok, "the kernel has TUN, and nftables with TPROXY"};
+}
+
 Finding judge_pool(const Readiness& facts) {
   if (!needs_pool_image(facts)) {
     return {"pool", Verdict::ok, "a plain folder, since the data directory can reflink"};
@@ -202,10 +217,10 @@ std::set<std::string> needed_programs() {
 }
 
 Findings judge_readiness(const Readiness& facts) {
-  Findings findings = {judge_backend(facts), judge_server(facts),      judge_settings(facts),
-                       judge_kvm(facts),     judge_firecracker(facts), judge_kernel(facts),
-                       judge_cgroups(facts), judge_pool(facts),        judge_programs(facts),
-                       judge_memory(facts),  judge_disk(facts)};
+  Findings findings = {judge_backend(facts),  judge_server(facts),      judge_settings(facts),
+                       judge_kvm(facts),      judge_firecracker(facts), judge_kernel(facts),
+                       judge_cgroups(facts),  judge_network(facts),     judge_pool(facts),
+                       judge_programs(facts), judge_memory(facts),      judge_disk(facts)};
   // A server that is ready proves that sandboxes run, whatever its next start would meet.
   for (auto& finding : findings) {
     if (facts.server) finding.verdict = std::min(finding.verdict, Verdict::warning);

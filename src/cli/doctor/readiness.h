@@ -29,6 +29,9 @@ struct Readiness {
   vmm::HostFacts vmm;
   std::string kernel_release;
   std::set<std::string> cgroup_controllers;
+  bool has_tun = false;
+  // The paths of every module, built in or not. Empty where the kernel came with no such lists.
+  std::string kernel_modules;
   std::set<std::string> missing_programs;
   bool is_prepared = false;  // The cache holds a runtime and a base template.
   PoolFacts pool;

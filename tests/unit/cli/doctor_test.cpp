@@ -18,6 +18,8 @@ Readiness good_host() {
           .vmm = {ok(), vmm::Firecracker{"/usr/bin", "1.17.0"}},
           .kernel_release = "6.12.9-amd64",
           .cgroup_controllers = {"cpu", "io", "memory", "pids"},
+          .has_tun = true,
+          .kernel_modules = "kernel/drivers/net/tun.ko\nkernel/net/netfilter/nft_tproxy.ko.xz:\n",
           .pool = {.kernel_has_btrfs = true, .has_loop_devices = true, .free_bytes = 100 * GiB},
           .total_memory = 8 * GiB,
           .available_memory = 6 * GiB};
@@ -93,6 +95,16 @@ TEST(Doctor, WhatAUserMayNotReadIsNoFault) {
   facts.server = fail(Code::forbidden, "denied");
   EXPECT_THAT(with(Verdict::note, judge_readiness(facts)), ElementsAre("server", "settings"));
   EXPECT_THAT(failures(facts), IsEmpty());
+}
+
+TEST(Doctor, AsksForTunAndForTproxyWhereTheKernelListsItsModules) {
+  auto facts = good_host();
+  facts.kernel_modules = "kernel/net/netfilter/nf_tables.ko\n";
+  EXPECT_THAT(failures(facts), ElementsAre("network"));
+  facts.kernel_modules = "";
+  EXPECT_THAT(failures(facts), IsEmpty());
+  facts.has_tun = false;
+  EXPECT_THAT(failures(facts), ElementsAre("network"));
 }
 
 TEST(Doctor, AsksForBtrfsAndLoopDevicesOnlyForAnImage) {
