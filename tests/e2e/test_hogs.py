@@ -26,7 +26,7 @@ def test_it_answers_while_every_cpu_is_taken(victim):
     assert run(victim, "echo alive").stdout == "alive\n"
 
 
-@pytest.mark.soak
+@pytest.mark.heavy
 def test_a_command_that_takes_all_memory_is_killed_and_told_why(server, victim):
     bystander = start(victim, "sleep 9999", timeout=0)
     result = server.exec(victim.sandbox_id, "exec tail /dev/zero", timeout=patience(180))
@@ -35,7 +35,7 @@ def test_a_command_that_takes_all_memory_is_killed_and_told_why(server, victim):
     assert bystander.kill()
 
 
-@pytest.mark.soak
+@pytest.mark.heavy
 def test_it_answers_while_every_pid_is_taken(victim):
     victim.files.write(
         "hog.c",

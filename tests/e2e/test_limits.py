@@ -36,7 +36,7 @@ def test_a_burst_of_twice_the_capacity_fills_the_node_and_the_rest_are_told_to_r
     server.assert_holds_only()
 
 
-@pytest.mark.soak
+@pytest.mark.heavy
 def test_a_full_disk_is_a_clear_error_and_harms_no_other_sandbox(empty_server):
     server = empty_server.start('[storage]\nmax_size = "4GiB"', warm=0)
     bystander, filler = server.create(), server.create()
@@ -44,7 +44,8 @@ def test_a_full_disk_is_a_clear_error_and_harms_no_other_sandbox(empty_server):
 
     fill = "dd if=/dev/zero of=big bs=4M count=1024 oflag=direct"
     path = f"/airlock/v1/sandboxes/{filler}/exec"
-    reply = server.api("POST", path, {"command": fill, "timeout": 0})
+    with server.call("POST", path, {"command": fill, "timeout": 0}, busy=patience(600)) as call:
+        reply = call.reply()
     assert reply.status != 200 or reply.json["exitCode"] != 0
 
     # The node measures its disk twice a second.
@@ -63,7 +64,7 @@ def test_a_full_disk_is_a_clear_error_and_harms_no_other_sandbox(empty_server):
     server.assert_holds_only([bystander, newcomer])
 
 
-@pytest.mark.soak
+@pytest.mark.heavy
 def test_streams_past_the_limit_are_refused_while_a_kill_still_works(server, create):
     sandbox = create()
     envd = Envd(server, sandbox.sandbox_id)

@@ -153,8 +153,9 @@ def test_a_sandbox_whose_vmm_died_while_no_server_ran_is_known_to_be_dead(start_
     assert server.output(witness, "echo alive") == "alive\n"
 
 
-@pytest.mark.soak
-def test_200_creates_and_kills_leave_nothing(start_server):
+@pytest.mark.heavy
+@pytest.mark.parametrize("count", [20, pytest.param(200, marks=pytest.mark.soak)])
+def test_many_creates_and_kills_leave_nothing(start_server, count):
     server = start_server()
 
     def cycle(times):
@@ -170,8 +171,9 @@ def test_200_creates_and_kills_leave_nothing(start_server):
 
     cycle(1)
     server.assert_holds_only()
-    services = server.processes().keys() - {server.vm(each).pid for each in server.vm_ids()}
+    vms = [server.vm(each) for each in server.vm_ids()]
+    services = server.processes().keys() - {vm.pid for vm in vms} - set(map(server.gateway_of, vms))
     before = holdings()
-    in_parallel(cycle, [100, 100], seconds=800)
+    in_parallel(cycle, [count // 2] * 2, seconds=800)
     server.assert_holds_only()
     eventually(holds_no_more_than_before)

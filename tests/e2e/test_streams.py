@@ -106,15 +106,16 @@ def test_a_range_of_a_file_can_be_read(sandbox, envd, folder):
     assert reply.expect(206).body == b"234"
 
 
-@pytest.mark.soak
-def test_two_gibibytes_in_and_out_grow_the_server_by_less_than_32_mib(server, create, capsys):
+@pytest.mark.heavy
+@pytest.mark.parametrize("mib", [128, pytest.param(2048, marks=pytest.mark.soak)])
+def test_a_large_file_in_and_out_grows_the_server_by_less_than_32_mib(server, create, capsys, mib):
     envd = Envd(server, create().sandbox_id)
     block = random.Random(3).randbytes(MiB)
     sent = received = 0
 
     def blocks():
         nonlocal sent
-        for n in range(2048):
+        for n in range(mib):
             numbered = n.to_bytes(8) + block[8:]
             sent = zlib.crc32(numbered, sent)
             yield numbered

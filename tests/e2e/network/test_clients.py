@@ -211,8 +211,9 @@ print(call("other.test")(iter([]), wait_for_ready=True).code().name)
         origin.stop(0).wait()
 
 
-@pytest.mark.soak
-@pytest.mark.parametrize(("flag", "mib"), [("--http1.1", 128), ("--http2", 1024)])
+@pytest.mark.heavy
+@pytest.mark.parametrize("mib", [80, pytest.param(1024, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("flag", ["--http1.1", "--http2"])
 def test_a_large_body_streams_each_way_in_little_memory(server, guest, sh, flag, mib):
     # The guest's emulated processor is fastest with this cipher.
     curl = f"curl -sSf {flag} --tls13-ciphers TLS_CHACHA20_POLY1305_SHA256"

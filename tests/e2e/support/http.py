@@ -27,9 +27,12 @@ class Reply:
 
 
 class Call:
-    """A request that has been sent. A dict or list is sent as JSON, an iterator in chunks."""
+    """A request that has been sent. A dict or list is sent as JSON, an iterator in chunks.
 
-    def __init__(self, method, url, body=None, headers=None):
+    `busy` is for how many seconds the server may rightly say nothing.
+    """
+
+    def __init__(self, method, url, body=None, headers=None, busy=0):
         address = urlsplit(url)
         assert address.hostname == "127.0.0.1"
         headers = {name: value for name, value in (headers or {}).items() if value is not None}
@@ -37,7 +40,7 @@ class Call:
             body = json.dumps(body).encode()
             headers.setdefault("Content-Type", "application/json")
         target = address.path + (f"?{address.query}" if address.query else "")
-        self.connection = http.client.HTTPConnection(address.netloc, timeout=patience(120))
+        self.connection = http.client.HTTPConnection(address.netloc, timeout=patience(120) + busy)
         self.connection.connect()
         # A server that refuses a request early may have said why.
         with contextlib.suppress(ConnectionError):

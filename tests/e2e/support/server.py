@@ -156,9 +156,9 @@ class Server:
     def spawn_cli(self, *arguments, **options):
         return subprocess.Popen([AIRLOCK, *arguments], env=self.local_environment(), **options)
 
-    def call(self, method, path, body=None, key=None, headers=None):
+    def call(self, method, path, body=None, key=None, headers=None, busy=0):
         headers = {"X-API-KEY": key or self.access["apiKey"]} | (headers or {})
-        return Call(method, self.url + path, body, headers)
+        return Call(method, self.url + path, body, headers, busy)
 
     def api(self, method, path, body=None, key=None, headers=None):
         with self.call(method, path, body, key, headers) as call:
@@ -181,7 +181,9 @@ class Server:
 
     def exec(self, sandbox_id, command, **fields):
         body = {"command": command, "timeout": patience()} | fields
-        return self.api("POST", f"/airlock/v1/sandboxes/{sandbox_id}/exec", body).expect(200).json
+        path = f"/airlock/v1/sandboxes/{sandbox_id}/exec"
+        with self.call("POST", path, body, busy=body["timeout"]) as call:
+            return call.reply().expect(200).json
 
     def output(self, sandbox_id, command, **fields):
         result = self.exec(sandbox_id, command, **fields)
