@@ -44,8 +44,7 @@ def test_a_full_disk_is_a_clear_error_and_harms_no_other_sandbox(empty_server):
 
     fill = "dd if=/dev/zero of=big bs=4M count=1024 oflag=direct"
     path = f"/airlock/v1/sandboxes/{filler}/exec"
-    with server.call("POST", path, {"command": fill, "timeout": 0}, busy=patience(600)) as call:
-        reply = call.reply()
+    reply = server.api("POST", path, {"command": fill, "timeout": 0}, busy=patience(600))
     assert reply.status != 200 or reply.json["exitCode"] != 0
 
     # The node measures its disk twice a second.

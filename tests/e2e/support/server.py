@@ -160,8 +160,8 @@ class Server:
         headers = {"X-API-KEY": key or self.access["apiKey"]} | (headers or {})
         return Call(method, self.url + path, body, headers, busy)
 
-    def api(self, method, path, body=None, key=None, headers=None):
-        with self.call(method, path, body, key, headers) as call:
+    def api(self, method, path, body=None, key=None, headers=None, busy=0):
+        with self.call(method, path, body, key, headers, busy) as call:
             return call.reply()
 
     def admin(self, method, path, body=None):
@@ -182,8 +182,7 @@ class Server:
     def exec(self, sandbox_id, command, **fields):
         body = {"command": command, "timeout": patience()} | fields
         path = f"/airlock/v1/sandboxes/{sandbox_id}/exec"
-        with self.call("POST", path, body, busy=body["timeout"]) as call:
-            return call.reply().expect(200).json
+        return self.api("POST", path, body, busy=body["timeout"]).expect(200).json
 
     def output(self, sandbox_id, command, **fields):
         result = self.exec(sandbox_id, command, **fields)
