@@ -209,6 +209,8 @@ std::string to_text(const Rule& rule) {
   for (size_t at = 0; at < rule.ports.size(); ++at) {
     text += fmt::format("{}{}", at == 0 ? ':' : ',', rule.ports[at]);
   }
+  // After a method, a host of this very name would be read as the keyword.
+  if (text == pass_through_word) text += '.';
   if (!rule.methods.empty()) text.insert(0, join(rule.methods, ",") + " ");
   for (const auto& path : rule.path_prefixes) text += " " + path;
   if (rule.pass_through) text.append(" ").append(pass_through_word);

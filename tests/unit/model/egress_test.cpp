@@ -45,6 +45,7 @@ TEST(Rules, AsPeopleTypeThemMeanTheHost) {
              {"2001:db8::/32", "2001:db8::/32"},
              {"::ffff:192.0.2.7", "192.0.2.7"},
              {"[2001:DB8::/32]:443", "[2001:db8::/32]:443"},
+             {"GET https://pass-through", "GET pass-through."},
              {"bank.example PASS-THROUGH", "bank.example pass-through"}}) {
     const Rule rule = must(parse_rule(typed));
     EXPECT_EQ(to_text(rule), meant);
