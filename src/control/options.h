@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "base/clock.h"
-#include "model/egress/rule_text.h"
+#include "model/settings.h"
 
 namespace airlock::control {
 
@@ -12,6 +12,7 @@ using Clock = std::function<WallTime()>;
 struct Options {
   Clock now = wall_now;
   egress::Groups egress_groups;
+  LifecycleSettings lifecycle;
 
   // How often deadlines are looked at, and the node's decisions stored.
   Duration tick = 500ms;

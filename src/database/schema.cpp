@@ -111,8 +111,67 @@ CREATE TABLE egress_log (
 CREATE INDEX egress_log_by_sandbox ON egress_log (sandbox_id, number);
 )";
 
+constexpr auto checkpoints = R"(
+ALTER TABLE projects ADD COLUMN durable BIGINT;
+
+ALTER TABLE sandboxes ADD COLUMN pause_on_timeout TEXT;
+ALTER TABLE sandboxes ADD COLUMN auto_resume BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN paused_retention_s BIGINT;
+ALTER TABLE sandboxes ADD COLUMN durable BIGINT NOT NULL DEFAULT 1;
+ALTER TABLE sandboxes ADD COLUMN pause_contents TEXT NOT NULL DEFAULT 'full';
+ALTER TABLE sandboxes ADD COLUMN pause_needs_health BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN pause_wakes BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN pause_reason TEXT NOT NULL DEFAULT '';
+ALTER TABLE sandboxes ADD COLUMN expires_at BIGINT;
+ALTER TABLE sandboxes ADD COLUMN head TEXT;
+ALTER TABLE sandboxes ADD COLUMN rollback_to TEXT;
+ALTER TABLE sandboxes ADD COLUMN crashes BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN crashes_in_a_row BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN crashed_at BIGINT;
+ALTER TABLE sandboxes ADD COLUMN crash_reason TEXT NOT NULL DEFAULT '';
+ALTER TABLE sandboxes ADD COLUMN trouble TEXT NOT NULL DEFAULT '';
+DROP INDEX running_by_start;
+CREATE INDEX unended_by_start ON sandboxes (project_id, started_at, id) WHERE wanted <> 'gone';
+CREATE INDEX sandboxes_by_expiry ON sandboxes (expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX sandboxes_by_head ON sandboxes (head) WHERE head IS NOT NULL;
+
+-- A row outlives its sandbox and its project, until the node has removed the files.
+CREATE TABLE checkpoints (
+  id TEXT PRIMARY KEY,
+  project_id TEXT NOT NULL,
+  sandbox_id TEXT NOT NULL,
+  contents TEXT NOT NULL,
+  cause TEXT NOT NULL,
+  state TEXT NOT NULL,
+  taken_at BIGINT NOT NULL,
+  added_bytes BIGINT NOT NULL DEFAULT 0,
+  guest_answered BIGINT NOT NULL DEFAULT 1,
+  runtime TEXT,
+  durable BIGINT NOT NULL,
+  uploaded_at BIGINT
+);
+CREATE INDEX checkpoints_by_sandbox ON checkpoints (sandbox_id, taken_at);
+CREATE INDEX checkpoints_by_state ON checkpoints (state);
+
+CREATE TABLE snapshots (
+  id TEXT PRIMARY KEY,
+  project_id TEXT NOT NULL REFERENCES projects (id) ON DELETE CASCADE,
+  name TEXT,
+  checkpoint_id TEXT NOT NULL REFERENCES checkpoints (id),
+  sandbox_id TEXT NOT NULL,
+  vcpus BIGINT NOT NULL,
+  memory_mib BIGINT NOT NULL,
+  disk_mib BIGINT NOT NULL,
+  environment TEXT NOT NULL,
+  created_at BIGINT NOT NULL,
+  UNIQUE (project_id, name)
+);
+CREATE INDEX snapshots_by_checkpoint ON snapshots (checkpoint_id);
+)";
+
 constexpr std::array migrations = {Migration{"accounts and sandboxes", accounts_and_sandboxes},
-                                   Migration{"networks", networks}};
+                                   Migration{"networks", networks},
+                                   Migration{"checkpoints", checkpoints}};
 
 }  // namespace
 

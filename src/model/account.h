@@ -17,6 +17,7 @@ struct Project {
   std::string name;          // Unique in the installation.
   std::string organization;  // Its name.
   WallTime created_at;
+  std::optional<bool> durable;  // For its new sandboxes. None: as the settings say.
 };
 
 // What is known of a key once it has been handed out.

@@ -27,6 +27,8 @@ struct Layout {
   std::string database() const { return state() + "/airlock.db"; }
   std::string access() const { return state() + "/access.json"; }
   std::string certificate_authority() const { return state() + "/ca.pem"; }
+  std::string key_file() const { return state() + "/master.key"; }
+  std::string objects() const { return state() + "/objects"; }
   std::string checkpoints() const { return pool() + "/checkpoints"; }
   std::string checkpoint(const CheckpointId& id) const { return checkpoints() + "/" + id.str(); }
   std::string vms() const { return pool() + "/vms"; }

@@ -22,6 +22,10 @@ inline constexpr size_t max_environment_bytes = 512 * KiB;
 
 inline constexpr std::chrono::seconds max_sandbox_timeout = std::chrono::days(365);
 inline constexpr size_t max_sandboxes_per_page = 100;
+inline constexpr size_t max_forks_at_once = 100;
+inline constexpr size_t max_manual_checkpoints = 100;
+inline constexpr std::chrono::seconds min_paused_retention = std::chrono::hours(1);
+inline constexpr std::chrono::seconds max_paused_retention = std::chrono::days(36'500);
 inline constexpr size_t max_events_per_sandbox = 100;
 
 Result<void> check_metadata(std::string_view field, const Metadata& metadata);

@@ -35,6 +35,7 @@ struct Template {
   TemplateId id;  // For a built-in template, its name.
   Shape shape;
   std::string default_user;
+  std::optional<CheckpointId> checkpoint;  // Of a snapshot.
 };
 
 }  // namespace airlock

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "model/checkpoint.h"
 #include "model/ids.h"
 #include "model/machine.h"
 
@@ -15,10 +16,36 @@ namespace airlock {
 using Metadata = std::map<std::string, std::string>;
 using Environment = std::map<std::string, std::string>;
 
-enum class Wanted { running, gone };
+enum class Wanted { running, paused, gone };
 
-// How far a sandbox was last seen to have come. It only moves forward.
-enum class SandboxState { starting, running, ended };
+// What a sandbox was last seen to be. While it is `paused`, its head is all of its state.
+enum class SandboxState { starting, running, paused, ended };
+
+// A sandbox keeps these for life, but for its retention.
+struct Lifecycle {
+  std::optional<Contents> pause_on_timeout;  // None: it is killed.
+  bool auto_resume = false;
+  std::optional<std::chrono::seconds> paused_retention;  // None: for ever.
+  bool durable = true;                                   // Schedule, upload, undo and recovery.
+  bool operator==(const Lifecycle&) const = default;
+};
+
+// How a sandbox is to be paused, or was.
+struct Pause {
+  Contents contents = Contents::full;  // Also what a resume restores.
+  bool needs_healthy_guest = false;
+  bool wakes = false;  // On the next access.
+  std::string reason;  // "it was idle"
+  bool operator==(const Pause&) const = default;
+};
+
+struct Crashes {
+  uint32_t total = 0;
+  uint32_t in_a_row = 0;
+  std::optional<WallTime> last_at;
+  std::string last_reason;
+  bool operator==(const Crashes&) const = default;
+};
 
 // A sandbox's record, without the parts that can be large.
 struct Sandbox {
@@ -28,19 +55,32 @@ struct Sandbox {
   Shape shape;
   std::string access_token;  // Unique, and fixed for life.
   WallTime started_at;
-  std::optional<WallTime> deadline;
+  std::optional<WallTime> deadline;  // It does not count while the sandbox is paused.
   Wanted wanted = Wanted::running;
   SandboxState state = SandboxState::starting;
   Epoch epoch = 1;
   std::string end_reason;  // Set along with Wanted::gone: "it was killed".
 
-  bool is_running() const { return wanted == Wanted::running && state == SandboxState::running; }
+  Lifecycle lifecycle;
+  Pause pause;
+  std::optional<WallTime> expires_at;  // Only while it is paused, and has a retention.
+  std::optional<CheckpointId> head;    // The newest checkpoint that its present descends from.
+  std::optional<CheckpointId> rollback_to;
+  Crashes crashes;
+  std::string trouble;  // Why the last pause, resume or rollback failed, if it did.
+
+  bool is_running() const {
+    return wanted == Wanted::running && state == SandboxState::running && !rollback_to;
+  }
+  bool is_paused() const { return wanted == Wanted::paused && state == SandboxState::paused; }
   bool operator==(const Sandbox&) const = default;
 };
 
 struct SandboxDetail {
   Sandbox sandbox;
   Metadata metadata;
+  std::optional<Checkpoint> head;
+  std::optional<WallTime> uploaded_state_at;  // When the newest uploaded checkpoint was taken.
 };
 
 struct SandboxEvent {
@@ -55,6 +95,7 @@ struct SandboxFilter {
   Metadata metadata;
   std::optional<TemplateId> template_id;
   std::optional<WallTime> started_after;
+  std::optional<SandboxState> state;  // `running` or `paused`. None: both.
 };
 
 }  // namespace airlock

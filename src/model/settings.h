@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -27,6 +28,16 @@ struct EgressSettings {
   egress::Groups groups;
 };
 
+// [lifecycle]. A period of 0 is never.
+struct LifecycleSettings {
+  bool durable = true;  // durability = "full" or "none"
+  std::chrono::milliseconds idle_pause = std::chrono::hours(6);
+  std::chrono::milliseconds disk_snapshot_every = std::chrono::minutes(1);
+  std::chrono::milliseconds checkpoint_every = std::chrono::minutes(10);
+  std::chrono::milliseconds hung_after = std::chrono::minutes(5);
+  uint64_t checkpoint_budget = uint64_t{32} << 30;  // Bytes, for each sandbox.
+};
+
 // The settings file, parsed. Comments give each key; docs/settings.md explains them.
 struct Settings {
   std::string listen = "127.0.0.1:7070";
@@ -44,6 +55,9 @@ struct Settings {
   // [storage] sandbox_bandwidth and sandbox_iops
   DiskRate disk_rate = {.bytes_per_second = 500 << 20, .operations_per_second = 20'000};
 
+  std::string object_store;  // A folder's path, or s3://BUCKET/PREFIX. Empty: Layout::objects().
+
+  LifecycleSettings lifecycle;
   EgressSettings egress;
 
   std::string firecracker_folder;  // [firecracker] folder; empty: look in the usual places.

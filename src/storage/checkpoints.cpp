@@ -13,6 +13,15 @@ std::string draft_of(const Layout& layout, const CheckpointId& id) {
 
 }  // namespace
 
+std::vector<std::string_view> files_of(const Manifest& manifest) {
+  std::vector files = {supervisor::disk_file};
+  if (manifest.contents == Contents::full) {
+    files.insert(files.end(), {supervisor::state_file, supervisor::memory_file});
+  }
+  if (manifest.sandbox) files.push_back(names_file);
+  return files;
+}
+
 Result<std::string> draft_checkpoint(const Layout& layout, const CheckpointId& id) {
   TRY(abandon_checkpoint(layout, id));
   // Each VMM has a uid of its own, and is shown only the one folder.
@@ -23,7 +32,7 @@ Result<std::string> draft_checkpoint(const Layout& layout, const CheckpointId& i
 Result<void> commit_checkpoint(const Layout& layout, const CheckpointId& id,
                                const Manifest& manifest) {
   const auto draft = draft_of(layout, id);
-  for (const auto name : {supervisor::state_file, supervisor::memory_file, supervisor::disk_file}) {
+  for (const auto name : files_of(manifest)) {
     TRY(sync_path(fmt::format("{}/{}", draft, name)));
   }
   TRY(replace_file(draft + manifest_file, serialize(manifest), 0400,

@@ -10,6 +10,12 @@
 // synced; after that it never changes. All of these block.
 namespace airlock::storage {
 
+// The gateway's table of names. A built-in template has none.
+inline constexpr std::string_view names_file = "names";
+
+// The files that such a checkpoint has, besides its manifest.
+std::vector<std::string_view> files_of(const Manifest& manifest);
+
 // Gives an empty folder to write it into.
 Result<std::string> draft_checkpoint(const Layout& layout, const CheckpointId& id);
 Result<void> commit_checkpoint(const Layout& layout, const CheckpointId& id,

@@ -39,12 +39,23 @@ Result<Hardware> read_hardware(Fields& fields) {
   return Hardware{*backend, *runtime, shape};
 }
 
+template <class AnId>
+std::optional<AnId> read_id(Fields& fields, std::string_view name) {
+  const auto text = fields.string(name);
+  if (!text) return std::nullopt;
+  auto id = AnId::parse(*text);
+  if (id) return std::move(*id);
+  fields.reject(name, "is not an id");
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::string serialize(const VmRecord& record) {
   const auto& machine = record.machine;
   auto object = describe({machine.backend, machine.runtime, machine.shape});
   if (machine.origin) object["origin"] = machine.origin->str();
+  if (record.root) object["root"] = record.root->str();
   if (record.tenant) {
     object["sandbox"] = record.tenant->sandbox.str();
     object["epoch"] = record.tenant->epoch;
@@ -56,6 +67,10 @@ std::string serialize(const Manifest& manifest) {
   auto object = describe({manifest.backend, manifest.runtime, manifest.shape});
   object["machine"] = manifest.machine_version;
   object["cpu"] = manifest.cpu;
+  if (manifest.contents != Contents::full) object["contents"] = to_string(manifest.contents);
+  if (manifest.sandbox) object["sandbox"] = manifest.sandbox->str();
+  if (manifest.parent) object["parent"] = manifest.parent->str();
+  if (manifest.root) object["root"] = manifest.root->str();
   return json::serialize(object) + "\n";
 }
 
@@ -64,13 +79,10 @@ Result<VmRecord> parse_vm_record(const VmId& id, std::string_view text) {
   Fields fields(object);
   TRY_LET(hardware, read_hardware(fields));
   VmRecord record{{id, hardware.backend, hardware.runtime, hardware.shape}};
-  if (const auto name = fields.string("origin")) {
-    TRY_LET(origin, CheckpointId::parse(*name));
-    record.machine.origin = origin;
-  }
-  if (const auto name = fields.string("sandbox")) {
-    TRY_LET(sandbox, SandboxId::parse(*name));
-    record.tenant = Tenant{sandbox, static_cast<Epoch>(fields.required_integer("epoch", 0))};
+  record.machine.origin = read_id<CheckpointId>(fields, "origin");
+  record.root = read_id<CheckpointId>(fields, "root");
+  if (const auto sandbox = read_id<SandboxId>(fields, "sandbox")) {
+    record.tenant = Tenant{*sandbox, static_cast<Epoch>(fields.required_integer("epoch", 0))};
   }
   TRY(fields.check());
   return record;
@@ -82,6 +94,12 @@ Result<Manifest> parse_manifest(std::string_view text) {
   TRY_LET(hardware, read_hardware(fields));
   Manifest manifest{hardware.backend, hardware.runtime, hardware.shape,
                     fields.required_integer("machine"), fields.required_string("cpu")};
+  const auto contents = parse_contents(fields.string("contents").value_or("full"));
+  if (!contents) fields.reject("contents", "is not one that this release knows");
+  manifest.contents = contents.value_or(Contents::full);
+  manifest.sandbox = read_id<SandboxId>(fields, "sandbox");
+  manifest.parent = read_id<CheckpointId>(fields, "parent");
+  manifest.root = read_id<CheckpointId>(fields, "root");
   TRY(fields.check());
   return manifest;
 }
