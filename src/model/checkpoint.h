@@ -35,6 +35,8 @@ struct Checkpoint {
   bool guest_answered = true;
   bool durable = true;  // It is to be uploaded.
   std::optional<WallTime> uploaded_at;
+  std::chrono::microseconds stopped_for{};  // How long the guest stood still for it.
+  std::optional<uint64_t> uploaded_bytes;   // Only where a caller is shown it.
 
   bool operator==(const Checkpoint&) const = default;
 };

@@ -69,6 +69,26 @@ Result<void> check_timeout(std::string_view field, std::chrono::seconds timeout)
   return ok();
 }
 
+Result<void> check_paused_retention(std::string_view field, std::chrono::seconds retention) {
+  if (retention >= min_paused_retention && retention <= max_paused_retention) return ok();
+  return fail(Code::invalid_argument, "{} must be from {} to {} seconds", field,
+              min_paused_retention.count(), max_paused_retention.count());
+}
+
+Result<void> check_snapshot_name(std::string_view field, std::string_view name) {
+  constexpr size_t most = 128;
+  if (name == "base") {
+    return fail(Code::invalid_argument, "{} must not be that of the built-in template", field);
+  }
+  if (name.empty() || name.size() > most ||
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") != std::string_view::npos) {
+    return fail(Code::invalid_argument,
+                "{} must be 1 to {} letters, digits, _ and -, with no tag but :default", field,
+                most);
+  }
+  return ok();
+}
+
 Result<void> check_idempotency_key(std::string_view field, std::string_view key) {
   if (key.empty() || key.size() > max_idempotency_key_length ||
       key.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string_view::npos) {

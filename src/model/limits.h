@@ -31,6 +31,8 @@ inline constexpr size_t max_events_per_sandbox = 100;
 Result<void> check_metadata(std::string_view field, const Metadata& metadata);
 Result<void> check_environment(std::string_view field, const Environment& environment);
 Result<void> check_timeout(std::string_view field, std::chrono::seconds timeout);
+Result<void> check_paused_retention(std::string_view field, std::chrono::seconds retention);
+Result<void> check_snapshot_name(std::string_view field, std::string_view name);
 Result<void> check_idempotency_key(std::string_view field, std::string_view key);
 
 }  // namespace airlock

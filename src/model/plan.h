@@ -4,14 +4,15 @@
 
 namespace airlock {
 
-// What the node last said of a sandbox's VM.
+// What the node last said of the VM of a sandbox's present epoch.
 enum class VmReport { none, alive, dead, missing };
 
+// What is known of a sandbox besides its record.
 struct Seen {
-  SandboxState state = SandboxState::starting;
   VmReport vm = VmReport::none;
   bool awaited = false;  // The call that creates it is still waiting to answer.
-  bool overdue = false;  // Its deadline has passed.
+  bool idle = false;
+  std::optional<WallTime> time;  // That deadlines may be held against.
 };
 
 // Every step can be repeated.
@@ -19,24 +20,24 @@ enum class Step {
   none,
   start,  // Start the VM, then record that it runs.
 
-  // These only record that the sandbox is wanted gone, and why.
+  // These only record a wish, and why.
   abandon,
   declare_lost,
+  time_out,
+  doze,
   expire,
 
+  // These make a checkpoint the sandbox's head, and record it as paused.
+  pause,      // A new one, after which the VM stays stopped.
+  salvage,    // The disk of a VM that has died.
+  fall_back,  // The newest that is left, when the disk is gone too.
+
+  release,  // Destroy the VM that a paused sandbox still has.
+  resume,   // Start a VM from a checkpoint, in a new epoch, then record that it runs.
   destroy,  // Destroy the VM and its disk, then record the end.
 };
 
 // Take one step, look again, repeat. Recovery is the same loop.
-constexpr Step plan(Wanted wanted, Seen seen) {
-  if (wanted == Wanted::gone) {
-    const bool held = seen.vm == VmReport::alive || seen.vm == VmReport::dead;
-    return held || seen.state != SandboxState::ended ? Step::destroy : Step::none;
-  }
-  if (seen.vm == VmReport::dead) return Step::declare_lost;
-  if (seen.state == SandboxState::starting) return seen.awaited ? Step::start : Step::abandon;
-  if (seen.vm == VmReport::missing) return Step::declare_lost;
-  return seen.overdue ? Step::expire : Step::none;
-}
+Step plan(const Sandbox& sandbox, const Seen& seen);
 
 }  // namespace airlock

@@ -66,6 +66,8 @@ struct Sandbox {
   std::optional<WallTime> expires_at;  // Only while it is paused, and has a retention.
   std::optional<CheckpointId> head;    // The newest checkpoint that its present descends from.
   std::optional<CheckpointId> rollback_to;
+  std::optional<CheckpointId> born_from;  // Of a fork, or a sandbox made from a snapshot.
+  WallTime stopped_at;                    // When its deadline last ceased to count.
   Crashes crashes;
   std::string trouble;  // Why the last pause, resume or rollback failed, if it did.
 
