@@ -5,15 +5,18 @@ namespace {
 
 std::string select_projects(std::string_view rest) {
   return fmt::format(
-      "SELECT p.id, p.name, o.name, p.created_at "
+      "SELECT p.id, p.name, o.name, p.created_at, p.durable "
       "FROM projects p JOIN organizations o ON o.id = p.organization_id {}",
       rest);
 }
 
 Result<Project> parse_project(const Row& row) {
   TRY_LET(id, ProjectId::parse(row.text(0)));
-  return Project{
-      .id = id, .name = row.text(1), .organization = row.text(2), .created_at = row.time(3)};
+  return Project{.id = id,
+                 .name = row.text(1),
+                 .organization = row.text(2),
+                 .created_at = row.time(3),
+                 .durable = row.is_null(4) ? std::nullopt : std::optional(row.integer(4) != 0)};
 }
 
 std::string select_keys(std::string_view condition) {
@@ -33,7 +36,7 @@ Result<ApiKey> parse_key(const Row& row) {
 }
 
 Result<Caller> parse_caller(const Row& row) {
-  if (std::holds_alternative<Null>(row.columns[0])) return Caller{};
+  if (row.is_null(0)) return Caller{};
   TRY_LET(project, ProjectId::parse(row.text(0)));
   return Caller{project};
 }
@@ -61,6 +64,11 @@ Result<std::optional<Project>> find_project(Connection& db, const std::string& i
 
 Result<std::vector<Project>> list_projects(Connection& db) {
   return parse_all(db.query(select_projects("ORDER BY p.name"), {}), parse_project);
+}
+
+Result<void> set_durability(Connection& db, const ProjectId& project, std::optional<bool> durable) {
+  return db.execute("UPDATE projects SET durable = $2 WHERE id = $1",
+                    {project.str(), durable ? Value(int64_t{*durable}) : Value()});
 }
 
 Result<void> delete_project(Connection& db, const Project& project) {

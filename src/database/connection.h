@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -9,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/id.h"
 #include "base/result.h"
 
 namespace airlock::database {
@@ -20,11 +22,36 @@ using Value = std::variant<Null, int64_t, std::string>;
 struct Row {
   std::vector<Value> columns;
 
+  bool is_null(size_t column) const { return std::holds_alternative<Null>(columns[column]); }
   int64_t integer(size_t column) const;
   std::string text(size_t column) const;
   WallTime time(size_t column) const { return from_unix_ms(integer(column)); }
   std::optional<WallTime> optional_time(size_t column) const;
+
+  template <class AnId>
+  Result<std::optional<AnId>> optional_id(size_t column) const {
+    if (is_null(column)) return std::nullopt;
+    return AnId::parse(text(column));
+  }
+
+  // `names` are in the order of the enum.
+  template <class Enum>
+  Result<Enum> choice(size_t column, std::span<const char* const> names) const {
+    for (size_t at = 0; at < names.size(); ++at) {
+      if (text(column) == names[at]) return static_cast<Enum>(at);
+    }
+    return fail(Code::internal, "\"{}\" is not a state", printable(text(column), 64));
+  }
 };
+
+inline Value value_of(std::optional<WallTime> time) {
+  return time ? Value(unix_ms(*time)) : Value();
+}
+
+template <class Tag>
+Value value_of(const std::optional<Id<Tag>>& id) {
+  return id ? Value(id->str()) : Value();
+}
 
 using Rows = std::vector<Row>;
 

@@ -6,7 +6,7 @@ namespace airlock::database {
 namespace {
 
 Result<std::optional<egress::Policy>> policy_in(const Row& row, size_t column) {
-  if (std::holds_alternative<Null>(row.columns[column])) return std::nullopt;
+  if (row.is_null(column)) return std::nullopt;
   TRY_LET(policy, parse_json_object(row.text(column)).and_then(egress::parse_policy));
   return std::move(policy);
 }

@@ -8,42 +8,61 @@ constexpr size_t request_digest_column = 13;
 std::string select_where(std::string_view condition) {
   return fmt::format(
       "SELECT id, project_id, template_id, vcpus, memory_mib, disk_mib, access_token, started_at, "
-      "deadline, wanted, state, epoch, end_reason, request_digest FROM sandboxes WHERE {}",
+      "deadline, wanted, state, epoch, end_reason, request_digest, "
+      "pause_on_timeout, auto_resume, paused_retention_s, durable, "
+      "pause_contents, pause_needs_health, pause_wakes, pause_reason, "
+      "expires_at, head, rollback_to, born_from, stopped_at, "
+      "crashes, crashes_in_a_row, crashed_at, crash_reason, trouble FROM sandboxes WHERE {}",
       condition);
 }
 
-Result<Wanted> parse_wanted(const std::string& text) {
-  if (text == "running") return Wanted::running;
-  if (text == "gone") return Wanted::gone;
-  return fail(Code::internal, "a sandbox is wanted \"{}\"", printable(text, 64));
+Lifecycle lifecycle_in(const Row& row, size_t first) {
+  Lifecycle lifecycle{.pause_on_timeout = parse_contents(row.text(first)),
+                      .auto_resume = row.integer(first + 1) != 0,
+                      .durable = row.integer(first + 3) != 0};
+  if (!row.is_null(first + 2)) lifecycle.paused_retention.emplace(row.integer(first + 2));
+  return lifecycle;
 }
 
-Result<SandboxState> parse_state(const std::string& text) {
-  if (text == "starting") return SandboxState::starting;
-  if (text == "running") return SandboxState::running;
-  if (text == "ended") return SandboxState::ended;
-  return fail(Code::internal, "a sandbox is in the state \"{}\"", printable(text, 64));
+Pause pause_in(const Row& row, size_t first) {
+  return {parse_contents(row.text(first)).value_or(Contents::full), row.integer(first + 1) != 0,
+          row.integer(first + 2) != 0, row.text(first + 3)};
+}
+
+Crashes crashes_in(const Row& row, size_t first) {
+  return {static_cast<uint32_t>(row.integer(first)), static_cast<uint32_t>(row.integer(first + 1)),
+          row.optional_time(first + 2), row.text(first + 3)};
 }
 
 Result<Sandbox> parse_sandbox(const Row& row) {
   TRY_LET(id, SandboxId::parse(row.text(0)));
   TRY_LET(project, ProjectId::parse(row.text(1)));
   TRY_LET(template_id, TemplateId::parse(row.text(2)));
-  TRY_LET(wanted, parse_wanted(row.text(9)));
-  TRY_LET(state, parse_state(row.text(10)));
+  TRY_LET(wanted, row.choice<Wanted>(9, wanted_names));
+  TRY_LET(state, row.choice<SandboxState>(10, sandbox_state_names));
+  TRY_LET(head, row.optional_id<CheckpointId>(23));
+  TRY_LET(rollback_to, row.optional_id<CheckpointId>(24));
+  TRY_LET(born_from, row.optional_id<CheckpointId>(25));
   return Sandbox{.id = std::move(id),
                  .project = std::move(project),
                  .template_id = std::move(template_id),
-                 .shape = {.vcpus = static_cast<uint32_t>(row.integer(3)),
-                           .memory_mib = static_cast<uint32_t>(row.integer(4)),
-                           .disk_mib = static_cast<uint32_t>(row.integer(5))},
+                 .shape = shape_in(row, 3),
                  .access_token = row.text(6),
                  .started_at = row.time(7),
                  .deadline = row.optional_time(8),
                  .wanted = wanted,
                  .state = state,
                  .epoch = static_cast<Epoch>(row.integer(11)),
-                 .end_reason = row.text(12)};
+                 .end_reason = row.text(12),
+                 .lifecycle = lifecycle_in(row, 14),
+                 .pause = pause_in(row, 18),
+                 .expires_at = row.optional_time(22),
+                 .head = std::move(head),
+                 .rollback_to = std::move(rollback_to),
+                 .born_from = std::move(born_from),
+                 .stopped_at = row.time(26),
+                 .crashes = crashes_in(row, 27),
+                 .trouble = row.text(31)};
 }
 
 Result<KeyedSandbox> parse_keyed_sandbox(const Row& row) {
@@ -63,6 +82,12 @@ Result<std::map<std::string, std::string>> read_pairs(Connection& db, std::strin
 
 }  // namespace
 
+Shape shape_in(const Row& row, size_t column) {
+  return {.vcpus = static_cast<uint32_t>(row.integer(column)),
+          .memory_mib = static_cast<uint32_t>(row.integer(column + 1)),
+          .disk_mib = static_cast<uint32_t>(row.integer(column + 2))};
+}
+
 Result<std::optional<Sandbox>> find_sandbox(Connection& db, const SandboxId& id) {
   return parse_first(db.query(select_where("id = $1"), {id.str()}), parse_sandbox);
 }
@@ -78,8 +103,8 @@ Result<std::optional<KeyedSandbox>> find_sandbox_by_key(Connection& db, const Pr
                      parse_keyed_sandbox);
 }
 
-Result<std::vector<Sandbox>> list_running(Connection& db, const ProjectId& project,
-                                          const Listing& listing) {
+Result<std::vector<Sandbox>> list_sandboxes(Connection& db, const ProjectId& project,
+                                            const Listing& listing) {
   std::vector<Value> arguments;
   const auto argument = [&](Value value) {
     arguments.push_back(std::move(value));
@@ -88,8 +113,13 @@ Result<std::vector<Sandbox>> list_running(Connection& db, const ProjectId& proje
   const bool newest_first = listing.order == ListOrder::newest_first;
   const SandboxFilter& filter = listing.filter;
 
-  std::string sql = select_where("wanted = 'running' AND state = 'running' AND project_id = ");
+  std::string sql = select_where("wanted <> 'gone' AND state <> 'starting' AND project_id = ");
   sql += argument(project.str());
+  // One that is on its way from either state to the other counts as running.
+  if (filter.state) {
+    sql += filter.state == SandboxState::paused ? " AND" : " AND NOT";
+    sql += " (wanted = 'paused' AND state = 'paused')";
+  }
   if (filter.template_id) sql += " AND template_id = " + argument(filter.template_id->str());
   if (filter.started_after) sql += " AND started_at >= " + argument(unix_ms(*filter.started_after));
   for (const auto& [name, value] : filter.metadata) {
@@ -99,8 +129,8 @@ Result<std::vector<Sandbox>> list_running(Connection& db, const ProjectId& proje
   }
   if (listing.after) {
     sql += newest_first ? " AND (started_at, id) < (" : " AND (started_at, id) > (";
-    sql += argument(unix_ms(listing.after->started_at)) + ", ";
-    sql += argument(listing.after->id.str()) + ")";
+    sql += argument(unix_ms(listing.after->time)) + ", ";
+    sql += argument(listing.after->id) + ")";
   }
   sql += newest_first ? " ORDER BY started_at DESC, id DESC" : " ORDER BY started_at, id";
   sql += " LIMIT " + argument(static_cast<int64_t>(listing.limit));
@@ -113,7 +143,8 @@ Result<std::vector<Sandbox>> list_unended(Connection& db) {
 
 Result<std::vector<Sandbox>> list_overdue(Connection& db, WallTime now) {
   return parse_all(
-      db.query(select_where("wanted = 'running' AND state = 'running' AND deadline <= $1"),
+      db.query(select_where("wanted = 'running' AND state = 'running' AND deadline <= $1") +
+                   " UNION ALL " + select_where("expires_at <= $1"),
                {unix_ms(now)}),
       parse_sandbox);
 }

@@ -39,18 +39,56 @@ Result<void> insert_sandbox(Connection& db, const Sandbox& sandbox, const Metada
                             const std::optional<Idempotency>& idempotency) {
   TRY(db.execute(
       "INSERT INTO sandboxes (id, project_id, template_id, vcpus, memory_mib, disk_mib, "
-      "access_token, started_at, deadline, epoch, idempotency_key, request_digest, wanted, state) "
-      "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, 'running', 'starting')",
+      "access_token, started_at, deadline, epoch, idempotency_key, request_digest, born_from, "
+      "wanted, state) "
+      "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, 'running', 'starting')",
       {sandbox.id.str(), sandbox.project.str(), sandbox.template_id.str(),
        int64_t{sandbox.shape.vcpus}, int64_t{sandbox.shape.memory_mib},
        int64_t{sandbox.shape.disk_mib}, sandbox.access_token, unix_ms(sandbox.started_at),
-       sandbox.deadline ? Value(unix_ms(*sandbox.deadline)) : Value(),
-       static_cast<int64_t>(sandbox.epoch), idempotency ? Value(idempotency->key) : Value(),
-       idempotency ? Value(idempotency->request_digest) : Value()}));
+       value_of(sandbox.deadline), static_cast<int64_t>(sandbox.epoch),
+       idempotency ? Value(idempotency->key) : Value(),
+       idempotency ? Value(idempotency->request_digest) : Value(), value_of(sandbox.born_from)}));
+  TRY(update_sandbox(db, sandbox, "", sandbox.started_at));
   TRY(insert_pairs(db, "sandbox_metadata", sandbox.id, metadata));
   TRY(insert_pairs(db, "sandbox_environment", sandbox.id, environment));
   return add_event(db, sandbox.id.str(), "created from the template " + sandbox.template_id.str(),
                    sandbox.started_at);
+}
+
+Result<void> update_sandbox(Connection& db, const Sandbox& sandbox, const std::string& event,
+                            WallTime now) {
+  const auto& [on_timeout, auto_resume, retention, durable] = sandbox.lifecycle;
+  const Pause& pause = sandbox.pause;
+  const Crashes& crashes = sandbox.crashes;
+  TRY(db.execute(
+      "UPDATE sandboxes SET wanted = $2, state = $3, epoch = $4, deadline = $5, "
+      "pause_on_timeout = $6, auto_resume = $7, paused_retention_s = $8, durable = $9, "
+      "pause_contents = $10, pause_needs_health = $11, pause_wakes = $12, pause_reason = $13, "
+      "expires_at = $14, head = $15, rollback_to = $16, stopped_at = $17, crashes = $18, "
+      "crashes_in_a_row = $19, crashed_at = $20, crash_reason = $21, trouble = $22 WHERE id = $1",
+      {sandbox.id.str(),
+       wanted_names.at(static_cast<size_t>(sandbox.wanted)),
+       sandbox_state_names.at(static_cast<size_t>(sandbox.state)),
+       static_cast<int64_t>(sandbox.epoch),
+       value_of(sandbox.deadline),
+       on_timeout ? Value(std::string(to_string(*on_timeout))) : Value(),
+       int64_t{auto_resume},
+       retention ? Value(retention->count()) : Value(),
+       int64_t{durable},
+       std::string(to_string(pause.contents)),
+       int64_t{pause.needs_healthy_guest},
+       int64_t{pause.wakes},
+       pause.reason,
+       value_of(sandbox.expires_at),
+       value_of(sandbox.head),
+       value_of(sandbox.rollback_to),
+       unix_ms(sandbox.stopped_at),
+       int64_t{crashes.total},
+       int64_t{crashes.in_a_row},
+       value_of(crashes.last_at),
+       crashes.last_reason,
+       sandbox.trouble}));
+  return event.empty() ? ok() : add_event(db, sandbox.id.str(), event, now);
 }
 
 Result<void> record_running(Connection& db, const SandboxId& id, WallTime now) {
@@ -61,14 +99,9 @@ Result<void> record_running(Connection& db, const SandboxId& id, WallTime now) {
                 {id.str(), unix_ms(now)}, "running", now);
 }
 
-Result<void> set_deadline(Connection& db, const SandboxId& id, WallTime deadline, WallTime now) {
-  return change(db,
-                "UPDATE sandboxes SET deadline = $2 WHERE id = $1 AND wanted = 'running' "
-                "AND (deadline IS NULL OR deadline <> $2) RETURNING id",
-                {id.str(), unix_ms(deadline)}, "deadline set to " + to_rfc3339(deadline), now);
-}
-
 Result<void> postpone_deadlines(Connection& db, WallTime earliest, WallTime now) {
+  TRY(db.execute("UPDATE sandboxes SET expires_at = $1 WHERE expires_at < $1",
+                 {unix_ms(earliest)}));
   return change(db,
                 "UPDATE sandboxes SET deadline = $1 "
                 "WHERE wanted = 'running' AND state = 'running' AND deadline < $1 RETURNING id",
@@ -81,19 +114,22 @@ Result<void> postpone_deadlines(Connection& db, WallTime earliest, WallTime now)
 Result<void> want_gone(Connection& db, const SandboxId& id, const std::string& reason,
                        WallTime now) {
   return change(db,
-                "UPDATE sandboxes SET wanted = 'gone', end_reason = $2, idempotency_key = "
+                "UPDATE sandboxes SET wanted = 'gone', end_reason = $2, expires_at = NULL, "
+                "idempotency_key = "
                 "CASE WHEN state = 'starting' THEN NULL ELSE idempotency_key END "
-                "WHERE id = $1 AND wanted = 'running' RETURNING id",
+                "WHERE id = $1 AND wanted <> 'gone' RETURNING id",
                 {id.str(), reason}, "ending: " + reason, now);
 }
 
 Result<void> record_ended(Connection& db, const SandboxId& id, WallTime now) {
-  TRY_LET(changed, db.query("UPDATE sandboxes SET state = 'ended', ended_at = $2 "
+  TRY_LET(changed, db.query("UPDATE sandboxes SET state = 'ended', ended_at = $2, head = NULL, "
+                            "rollback_to = NULL, born_from = NULL "
                             "WHERE id = $1 AND wanted = 'gone' AND state <> 'ended' RETURNING id",
                             {id.str(), unix_ms(now)}));
   if (changed.empty()) return ok();
   TRY(db.execute("DELETE FROM sandbox_environment WHERE sandbox_id = $1", {id.str()}));
   TRY(db.execute("DELETE FROM sandbox_networks WHERE sandbox_id = $1", {id.str()}));
+  TRY(db.execute("UPDATE checkpoints SET in_history = 0 WHERE sandbox_id = $1", {id.str()}));
   return add_event(db, id.str(), "ended", now);
 }
 

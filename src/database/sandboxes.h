@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "database/connection.h"
 #include "model/sandbox.h"
 
@@ -18,8 +20,8 @@ struct KeyedSandbox {
 
 // A place in the order of a listing.
 struct Position {
-  WallTime started_at;
-  SandboxId id;
+  WallTime time;
+  std::string id;
 };
 
 struct Listing {
@@ -29,14 +31,23 @@ struct Listing {
   size_t limit = 0;
 };
 
+// In the order of their enums.
+inline constexpr std::array wanted_names = {"running", "paused", "gone"};
+inline constexpr std::array sandbox_state_names = {"starting", "running", "paused", "ended"};
+
+// From three columns, of which this is the first.
+Shape shape_in(const Row& row, size_t column);
+
 Result<std::optional<Sandbox>> find_sandbox(Connection& db, const SandboxId& id);
 Result<std::optional<Sandbox>> find_sandbox_by_token(Connection& db, const std::string& token);
 Result<std::optional<KeyedSandbox>> find_sandbox_by_key(Connection& db, const ProjectId& project,
                                                         const std::string& idempotency_key);
 
-Result<std::vector<Sandbox>> list_running(Connection& db, const ProjectId& project,
-                                          const Listing& listing);
+// Those that have started, and are not wanted gone.
+Result<std::vector<Sandbox>> list_sandboxes(Connection& db, const ProjectId& project,
+                                            const Listing& listing);
 Result<std::vector<Sandbox>> list_unended(Connection& db);
+// Running past its deadline, or paused past its retention.
 Result<std::vector<Sandbox>> list_overdue(Connection& db, WallTime now);
 
 Result<Metadata> read_metadata(Connection& db, const SandboxId& id);
@@ -53,19 +64,22 @@ Result<void> insert_sandbox(Connection& db, const Sandbox& sandbox, const Metada
                             const Environment& environment,
                             const std::optional<Idempotency>& idempotency);
 
+// Stores all that model/transitions.h may change. An empty event is not added.
+Result<void> update_sandbox(Connection& db, const Sandbox& sandbox, const std::string& event,
+                            WallTime now);
+
 // Its life counts from now, so the deadline moves by as long as the start took.
 Result<void> record_running(Connection& db, const SandboxId& id, WallTime now);
 
-Result<void> set_deadline(Connection& db, const SandboxId& id, WallTime deadline, WallTime now);
-
-// Moves every earlier deadline to `earliest`.
+// Moves every earlier deadline, and end of a retention, to `earliest`.
 Result<void> postpone_deadlines(Connection& db, WallTime earliest, WallTime now);
 
 // The first reason stands. A sandbox that never ran gives up its idempotency key.
 Result<void> want_gone(Connection& db, const SandboxId& id, const std::string& reason,
                        WallTime now);
 
-// Also drops the environment and the network policy, which may hold secrets.
+// Also drops the environment and the network policy, which may hold secrets, and lets go of
+// its checkpoints.
 Result<void> record_ended(Connection& db, const SandboxId& id, WallTime now);
 
 // Leaves no trace of the sandbox.

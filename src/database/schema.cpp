@@ -125,6 +125,8 @@ ALTER TABLE sandboxes ADD COLUMN pause_reason TEXT NOT NULL DEFAULT '';
 ALTER TABLE sandboxes ADD COLUMN expires_at BIGINT;
 ALTER TABLE sandboxes ADD COLUMN head TEXT;
 ALTER TABLE sandboxes ADD COLUMN rollback_to TEXT;
+ALTER TABLE sandboxes ADD COLUMN born_from TEXT;
+ALTER TABLE sandboxes ADD COLUMN stopped_at BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE sandboxes ADD COLUMN crashes BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE sandboxes ADD COLUMN crashes_in_a_row BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE sandboxes ADD COLUMN crashed_at BIGINT;
@@ -134,6 +136,8 @@ DROP INDEX running_by_start;
 CREATE INDEX unended_by_start ON sandboxes (project_id, started_at, id) WHERE wanted <> 'gone';
 CREATE INDEX sandboxes_by_expiry ON sandboxes (expires_at) WHERE expires_at IS NOT NULL;
 CREATE INDEX sandboxes_by_head ON sandboxes (head) WHERE head IS NOT NULL;
+CREATE INDEX sandboxes_by_birth ON sandboxes (born_from) WHERE born_from IS NOT NULL;
+CREATE INDEX sandboxes_by_rollback ON sandboxes (rollback_to) WHERE rollback_to IS NOT NULL;
 
 -- A row outlives its sandbox and its project, until the node has removed the files.
 CREATE TABLE checkpoints (
@@ -143,15 +147,18 @@ CREATE TABLE checkpoints (
   contents TEXT NOT NULL,
   cause TEXT NOT NULL,
   state TEXT NOT NULL,
+  in_history BIGINT NOT NULL DEFAULT 0,
+  number BIGINT NOT NULL DEFAULT 0, -- Orders a sandbox's own, whatever the clock does.
   taken_at BIGINT NOT NULL,
+  stopped_us BIGINT NOT NULL DEFAULT 0,
   added_bytes BIGINT NOT NULL DEFAULT 0,
   guest_answered BIGINT NOT NULL DEFAULT 1,
   runtime TEXT,
   durable BIGINT NOT NULL,
   uploaded_at BIGINT
 );
-CREATE INDEX checkpoints_by_sandbox ON checkpoints (sandbox_id, taken_at);
-CREATE INDEX checkpoints_by_state ON checkpoints (state);
+CREATE INDEX checkpoints_by_sandbox ON checkpoints (sandbox_id, number);
+CREATE INDEX checkpoints_by_state ON checkpoints (state, in_history);
 
 CREATE TABLE snapshots (
   id TEXT PRIMARY KEY,

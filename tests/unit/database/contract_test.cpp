@@ -66,7 +66,7 @@ class Contract : public EmptyDatabase {
 
   std::vector<std::string> listed(Listing listing) {
     if (listing.limit == 0) listing.limit = 10;
-    return names(list_running(db, project.id, listing));
+    return names(list_sandboxes(db, project.id, listing));
   }
 
   Project project{ProjectId::generate(), "one", "acme", noon};
@@ -140,7 +140,6 @@ TEST_P(Contract, AnEndIsFinalAndKeepsItsFirstReason) {
   const auto ended = must(find_sandbox(db, id));
   must(want_gone(db, id, "again", noon));
   must(record_running(db, id, noon + 1s));
-  must(set_deadline(db, id, noon + 1h, noon));
   must(record_ended(db, id, noon + 1s));
   EXPECT_EQ(must(find_sandbox(db, id)), ended);
   EXPECT_EQ(ended->end_reason, "done");
@@ -155,7 +154,7 @@ TEST_P(Contract, ListsByOrderPlaceAndFilter) {
   end(run("ended"));
   must(insert_sandbox(db, record("starting", noon), {}, {}, std::nullopt));
 
-  const Position at_b{noon + 1s, b};
+  const Position at_b{noon + 1s, b.str()};
   EXPECT_THAT(listed({}), ElementsAre("c", "b", "a"));
   EXPECT_THAT(listed({.order = ListOrder::oldest_first, .limit = 2}), ElementsAre("a", "b"));
   EXPECT_THAT(listed({.after = at_b}), ElementsAre("a"));
@@ -179,7 +178,7 @@ TEST_P(Contract, PostponingMovesOnlyEarlierDeadlines) {
 TEST_P(Contract, KeepsOnlyTheNewestEvents) {
   const SandboxId id = run("a");
   must(db.begin_write(Durability::survives_process));
-  for (int i = 1; i <= 150; ++i) must(set_deadline(db, id, noon + i * 1h, noon + i * 1s));
+  for (int i = 1; i <= 150; ++i) must(add_event(db, id.str(), "event", noon + i * 1s));
   must(db.commit());
   const auto events = must(read_events(db, id));
   ASSERT_EQ(events.size(), max_events_per_sandbox);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "database/accounts.h"
+#include "database/checkpoints.h"
 #include "database/database.h"
 #include "database/migrations.h"
 #include "database/sandboxes.h"
@@ -122,12 +123,19 @@ TEST(Sqlite, EveryQueryInASandboxsLifeUsesAnIndex) {
   must(find_sandbox_by_token(db, "token"));
   must(read_metadata(db, sandbox.id));
   for (const ListOrder order : {ListOrder::newest_first, ListOrder::oldest_first}) {
-    must(list_running(db, project.id, {.order = order}));
-    must(list_running(db, project.id,
-                      {{{{"k", "v"}}, sandbox.template_id, now}, order, {{now, sandbox.id}}}));
+    must(list_sandboxes(db, project.id, {.order = order}));
+    must(list_sandboxes(
+        db, project.id,
+        {{{{"k", "v"}}, sandbox.template_id, now}, order, {{now, sandbox.id.str()}}}));
   }
   must(list_unended(db));
-  must(set_deadline(db, sandbox.id, now, now));
+  must(update_sandbox(db, sandbox, "changed", now));
+  const Checkpoint checkpoint{CheckpointId::generate(), project.id, sandbox.id};
+  must(insert_checkpoint(db, checkpoint));
+  must(record_taken(db, checkpoint, std::nullopt));
+  must(list_restorable(db, sandbox));
+  must(list_unused_checkpoints(db));
+  must(list_checkpoints_in(db, CheckpointState::deleting));
   must(postpone_deadlines(db, now, now));
   must(list_overdue(db, now));
   must(want_gone(db, sandbox.id, "done", now));

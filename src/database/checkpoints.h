@@ -1,0 +1,40 @@
+#pragma once
+
+#include "database/connection.h"
+#include "model/sandbox.h"
+
+// Queries on checkpoints. Call them inside a transaction.
+//
+// A checkpoint lasts while it is in its sandbox's history, or a snapshot or a sandbox refers to it.
+namespace airlock::database {
+
+Result<std::optional<Checkpoint>> find_checkpoint(Connection& db, const CheckpointId& id);
+
+// Its own that are ready and have not been thinned out, newest first.
+Result<std::vector<Checkpoint>> list_history(Connection& db, const SandboxId& id);
+
+// Those, and the one that it was forked or made from.
+Result<std::vector<Checkpoint>> list_restorable(Connection& db, const Sandbox& sandbox);
+
+Result<std::vector<CheckpointId>> list_checkpoints_in(Connection& db, CheckpointState state);
+
+// Those that are ready, and that nothing has a use for.
+Result<std::vector<CheckpointId>> list_unused_checkpoints(Connection& db);
+
+Result<std::vector<RuntimeId>> list_runtimes_in_use(Connection& db);
+
+// Records the intent to take it.
+Result<void> insert_checkpoint(Connection& db, const Checkpoint& checkpoint);
+
+// Adds it to its sandbox's history. `runtime` is what its memory needs.
+Result<void> record_taken(Connection& db, const Checkpoint& checkpoint,
+                          const std::optional<RuntimeId>& runtime);
+
+// Has it uploaded, though its sandbox is not durable.
+Result<void> make_durable(Connection& db, const CheckpointId& id);
+
+Result<void> drop_from_history(Connection& db, const CheckpointId& id);
+Result<void> mark_deleting(Connection& db, const CheckpointId& id);
+Result<void> erase_checkpoint(Connection& db, const CheckpointId& id);
+
+}  // namespace airlock::database
