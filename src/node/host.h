@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "node/shelf.h"
 #include "vmm/vmm.h"
 
 namespace airlock::node {
@@ -14,6 +15,7 @@ struct Host {
   std::shared_ptr<supervisor::Client> supervisor;
   DiskRate disk_rate;
   std::shared_ptr<Gateways> gateways;
+  std::shared_ptr<Shelf> shelf;
 
   vmm::Host for_vmm() const { return {layout, supervisor, disk_rate}; }
 };

@@ -1,9 +1,12 @@
 #include "node/instance.h"
 
+#include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "base/workers.h"
 #include "channel/call.h"
+#include "node/egress/gateways.h"
+#include "storage/checkpoints.h"
 #include "storage/vm_folders.h"
 
 namespace airlock::node {
@@ -15,23 +18,36 @@ constexpr int activation_attempts = 3;
 
 }  // namespace
 
-Task<Result<void>> Instance::launch(std::string disk) {
-  CO_TRY(co_await offload([&] { return storage::make_vm_folder(host_.layout, machine_, disk); }));
+Source template_source(const Layout& layout, const CheckpointId& checkpoint) {
+  return {.disk = storage::checkpoint_disk(layout, checkpoint),
+          .checkpoint = checkpoint,
+          .root = checkpoint};
+}
+
+Task<Result<void>> Instance::launch(Source source) {
+  source_ = std::move(source);
+  CO_TRY(co_await offload([&] {
+    return storage::make_vm_folder(host_.layout, machine_, source_.disk, source_.names);
+  }));
+  if (!machine_.origin) source_.hold.reset();
   CO_TRY_LET(vm, co_await vmm::start(host_.for_vmm(), machine_));
   gateway_->start(co_await this_executor, GatewayKeeper::Start::fresh);
   attach(co_await this_executor, std::move(vm));
   co_return ok();
 }
 
-Task<Result<void>> Instance::adopt() {
+Task<Result<void>> Instance::adopt(const storage::VmRecord& record) {
+  source_ = {.checkpoint = machine_.origin,
+             .root = record.root,
+             .machine_version = record.machine_version};
+  if (machine_.origin) source_.hold = co_await host_.shelf->hold(*machine_.origin);
   auto vm = co_await vmm::adopt(host_.for_vmm(), machine_);
   if (!vm && vm.error().code != Code::not_found) co_return Failure(vm.error());
   if (vm) {
     gateway_->start(co_await this_executor, GatewayKeeper::Start::adopt);
     attach(co_await this_executor, std::move(*vm));
   } else {
-    death_ = "the VMM ended, or the host restarted, while no server was running";
-    hang_up(*death_);
+    declare_dead("the VMM ended, or the host restarted, while no server was running");
   }
   co_return ok();
 }
@@ -44,17 +60,45 @@ void Instance::attach(const Executor& executor, std::shared_ptr<vmm::Vm> vm) {
 }
 
 Task<void> Instance::watch(std::shared_ptr<Instance> self) {
-  auto why = co_await self->vm_->ended();
-  if (self->hung_up_) co_return;
-  self->death_ = why;
-  self->hang_up(std::move(why));
-  if (self->tell_of_death_) self->tell_of_death_();
+  self->declare_dead(co_await self->vm_->ended());
+}
+
+void Instance::declare_dead(std::string why) {
+  if (hung_up_) return;
+  death_ = why;
+  hang_up(std::move(why));
+  if (tell_of_death_) tell_of_death_();
 }
 
 void Instance::hang_up(std::string reason) {
   if (hung_up_) return;
   hung_up_ = reason;
   if (channel_) channel_->close(std::move(reason));
+  hanging_up_.notify_all();
+}
+
+Task<void> Instance::until_hung_up() {
+  while (!hung_up_) co_await hanging_up_.wait();
+}
+
+std::shared_ptr<void> Instance::disturb() {
+  ++disturbances_;
+  return {this, [this](void*) {
+            --disturbances_;
+            last_disturbed_ = steady_now();
+          }};
+}
+
+Task<Result<void>> Instance::freeze() {
+  frozen_ = disturb();
+  return vm_->freeze();
+}
+
+Task<Result<void>> Instance::thaw() {
+  if (!std::exchange(frozen_, nullptr)) co_return ok();
+  const auto thawed = co_await vm_->thaw();
+  if (!thawed) declare_dead("the VMM would not run on: " + thawed.error().message);
+  co_return thawed;
 }
 
 Result<std::unique_ptr<channel::Stream>> Instance::open() {
@@ -68,6 +112,7 @@ Task<Result<void>> Instance::send_activation(std::optional<pb::Identity> identit
   pb::Request request;
   auto& activate = *request.mutable_activate();
   activate.set_entropy(random_bytes(64));
+  activate.set_restored(machine_.origin && source_.names);
   if (identity) *activate.mutable_identity() = std::move(*identity);
   for (int attempt = 0; attempt < activation_attempts; ++attempt) {
     const auto prompt = deadline_in(clock_tolerance);
@@ -87,19 +132,29 @@ Task<Result<void>> Instance::activate(std::optional<pb::Identity> identity, Dead
 }
 
 Task<Result<void>> Instance::assign(storage::Tenant tenant) {
-  const storage::VmRecord record{machine_, std::move(tenant)};
+  const storage::VmRecord record{machine_, std::move(tenant), source_.root,
+                                 source_.machine_version};
   CO_TRY(co_await offload([&] { return storage::write_vm_record(host_.layout, record); }));
   spawn(co_await this_executor, sync_record(shared_from_this()));
   co_return ok();
 }
 
-// Off the path of a create: it matters only after a power cut, and then only for the disk.
+// Off the path of a create.
 Task<void> Instance::sync_record(std::shared_ptr<Instance> self) {
-  const auto turn = co_await self->folder_.lock();
-  if (self->hung_up_) co_return;
-  const auto synced = co_await offload(
-      [&] { return storage::sync_vm_record(self->host_.layout, self->machine_.id); });
-  if (!synced) log::warn("{}", synced.error().message);
+  auto synced = co_await self->until_recorded();
+  // The guest's first fsync would do this too, so no call waits for it.
+  const auto disk = storage::vm_disk(self->host_.layout, self->machine_.id);
+  if (synced) synced = co_await offload([&] { return sync_path(disk); });
+  if (!synced && !self->hung_up_) log::warn("{}", synced.error().message);
+}
+
+Task<Result<void>> Instance::until_recorded() {
+  if (recorded_) co_return ok();
+  const auto turn = co_await folder_.lock();
+  if (recorded_ || hung_up_) co_return ok();
+  CO_TRY(co_await offload([&] { return storage::sync_vm_record(host_.layout, machine_.id); }));
+  recorded_ = true;
+  co_return ok();
 }
 
 Task<Result<void>> Instance::end_vmm() {
@@ -130,6 +185,19 @@ Task<Result<void>> call(Instance& instance, pb::Request request) {
   stream->finish();
   CO_TRY(co_await channel::receive_reply(*stream, pb::Reply::kDone));
   co_return ok();
+}
+
+Task<Result<void>> await_boot(Instance& instance, std::optional<pb::Identity> identity) {
+  // On KVM a boot takes a second, and one that never ends is how a broken KVM shows.
+  const auto boot_time = instance.machine().backend == Backend::qemu_emulated ? 3min : 30s;
+  return instance.activate(std::move(identity), patient_deadline(boot_time));
+}
+
+Task<Result<void>> trust_gateways(Instance& instance, const Host& host) {
+  pb::Request request;
+  request.mutable_trust()->set_certificate(host.gateways->authority().certificate());
+  return with_deadline(call(instance, request), patient_deadline(60s),
+                       "the guest did not answer in time");
 }
 
 Task<Result<void>> run_line(Instance& instance, std::string user, std::string line,

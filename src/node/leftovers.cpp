@@ -1,6 +1,6 @@
 #include "node/leftovers.h"
 
-#include <set>
+#include <algorithm>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -32,12 +32,14 @@ Task<Result<void>> clear_away(const Host& host, const VmId& vm,
   co_return ok();
 }
 
-Result<void> collect_checkpoints(const Layout& layout, const std::set<CheckpointId>& used) {
+Result<std::set<CheckpointId>> list_templates(const Layout& layout) {
   TRY_LET(checkpoints, storage::list_checkpoints(layout));
+  std::set<CheckpointId> templates;
   for (const auto& checkpoint : checkpoints) {
-    if (!used.contains(checkpoint)) TRY(discard_folder(layout.checkpoint(checkpoint)));
+    const auto manifest = storage::read_manifest(layout, checkpoint);
+    if (manifest && !manifest->sandbox) templates.insert(checkpoint);
   }
-  return {};
+  return templates;
 }
 
 }  // namespace
@@ -64,23 +66,28 @@ Task<Result<std::vector<Adopted>>> adopt_leftovers(Host host) {
   for (const auto& record : records) {
     adopted.push_back({*record.tenant, std::make_shared<Instance>(host, record.machine)});
     adopted.back().instance->gateway()->assign(record.tenant->sandbox);
-    CO_TRY(co_await adopted.back().instance->adopt());
+    CO_TRY(co_await adopted.back().instance->adopt(record));
   }
   co_return adopted;
 }
 
+Task<Result<std::set<CheckpointId>>> find_templates(Host host) {
+  co_return co_await offload([&] { return list_templates(host.layout); });
+}
+
 Task<Result<void>> collect_unused(Host host, const BootedTemplate& base,
-                                  const std::vector<Adopted>& adopted) {
-  std::set<CheckpointId> checkpoints = {base.checkpoint};
-  std::set<RuntimeId> runtimes = {base.runtime};
-  for (const auto& [tenant, instance] : adopted) {
-    if (instance->machine().origin) checkpoints.insert(*instance->machine().origin);
-    runtimes.insert(instance->machine().runtime);
+                                  const std::vector<Adopted>& adopted,
+                                  const std::set<CheckpointId>& templates,
+                                  std::vector<RuntimeId> runtimes) {
+  for (const auto& each : templates) {
+    if (each != base.checkpoint) CO_TRY(co_await host.shelf->remove(each));
   }
-  CO_TRY(co_await offload([&] { return collect_checkpoints(host.layout, checkpoints); }));
+  runtimes.push_back(base.runtime);
+  for (const auto& each : adopted) runtimes.push_back(each.instance->machine().runtime);
   CO_TRY_LET(installed, co_await offload([&] { return list_folder(host.layout.runtimes()); }));
   for (const auto& runtime : parse_ids<RuntimeId>(installed)) {
-    if (!runtimes.contains(runtime)) CO_TRY(co_await host.supervisor->discard_runtime(runtime));
+    if (std::ranges::count(runtimes, runtime) > 0) continue;
+    CO_TRY(co_await host.supervisor->discard_runtime(runtime));
   }
   co_return ok();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "node/instance.h"
@@ -21,8 +22,14 @@ Task<Result<std::vector<storage::VmRecord>>> clear_unassigned(Host host);
 // Does that, and adopts the rest, dead ones too.
 Task<Result<std::vector<Adopted>>> adopt_leftovers(Host host);
 
-// Removes the checkpoints and runtimes that neither the template nor an adopted VM has any use for.
+// The checkpoints in the pool that are built-in templates.
+Task<Result<std::set<CheckpointId>>> find_templates(Host host);
+
+// Removes the templates and runtimes that nothing has a use for. Other checkpoints are control's to
+// remove, and `runtimes` are theirs.
 Task<Result<void>> collect_unused(Host host, const BootedTemplate& base,
-                                  const std::vector<Adopted>& adopted);
+                                  const std::vector<Adopted>& adopted,
+                                  const std::set<CheckpointId>& templates,
+                                  std::vector<RuntimeId> runtimes);
 
 }  // namespace airlock::node

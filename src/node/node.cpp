@@ -7,8 +7,10 @@
 #include "base/on_exit.h"
 #include "node/egress/gateways.h"
 #include "node/leftovers.h"
+#include "node/origins.h"
+#include "node/recorder.h"
+#include "node/vigil.h"
 #include "node/warm_pool.h"
-#include "storage/checkpoints.h"
 #include "storage/room.h"
 
 namespace airlock::node {
@@ -35,6 +37,12 @@ Failure killed_while_starting() {
 
 }  // namespace
 
+Node::Node(Config config) : config_(std::move(config)) {
+  Host& host = config_.host;
+  host.shelf = std::make_shared<Shelf>(host.layout);
+  archiver_ = std::make_shared<Archiver>(host.layout, config_.objects, host.shelf);
+}
+
 Task<Result<void>> Node::bring_up(Listener& listener) {
   const auto executor = co_await this_executor;
   const auto& host = config_.host;
@@ -42,7 +50,10 @@ Task<Result<void>> Node::bring_up(Listener& listener) {
   CO_TRY_LET(cgroup_limits, co_await host.supervisor->greet());
   cgroup_limits_ = cgroup_limits;
   CO_TRY_LET(adopted, co_await adopt_leftovers(host));
-  room_ = std::make_shared<storage::Room>(host.layout, host.supervisor);
+  archiver_->start(executor, listener.catalogue());
+  room_ = std::make_shared<storage::Room>(
+      host.layout, host.supervisor,
+      [archiver = archiver_](uint64_t bytes) { return archiver->evict_until_free(bytes); });
   co_await room_->refresh();
   for (const auto& [tenant, instance] : adopted) {
     const auto held = std::make_shared<Held>();
@@ -55,13 +66,17 @@ Task<Result<void>> Node::bring_up(Listener& listener) {
   }
   room_->start(executor);
 
-  if (const auto chosen = co_await choose_backend(); !chosen) {
+  const auto chosen = co_await choose_backend();
+  CO_TRY_LET(templates, co_await find_templates(host));
+  templates_ = templates;
+  if (!chosen) {
     if (held_.empty()) co_return chosen;
     // The sandboxes that are here must stay within reach, if only to be killed.
     unready_ = "no sandbox can be made until the server is restarted: " + chosen.error().message;
     co_return ok();
   }
-  CO_TRY(co_await collect_unused(host, *base_, adopted));
+  CO_TRY_LET(runtimes, co_await listener.runtimes_in_use());
+  CO_TRY(co_await collect_unused(host, *base_, adopted, templates_, std::move(runtimes)));
   warm_pool_ = std::make_shared<WarmPool>(host, *base_, [this] { return warm_vms_wanted(); });
   warm_pool_->start(executor);
   co_return ok();
@@ -93,6 +108,7 @@ Task<Result<void>> Node::choose_backend() {
 Task<void> Node::shutdown() {
   if (std::exchange(listener_, nullptr) == nullptr) co_return;
   if (room_) co_await room_->stop();
+  co_await archiver_->stop();
   if (warm_pool_) {
     co_await warm_pool_->stop();
   } else if (const auto cleared = co_await clear_unassigned(config_.host); !cleared) {
@@ -110,28 +126,27 @@ size_t Node::warm_vms_wanted() const {
   return restoring_ > 0 || !room_->check() ? std::min(wanted, warm_pool_->size()) : wanted;
 }
 
-Task<Result<void>> Node::admit(Held& held) {
+Task<Result<void>> Node::admit(Held& held, uint64_t memory_mib) {
   if (!room_->check()) co_await room_->refresh();
   CO_TRY(room_->check());
-  const uint64_t needed = base_->description.shape.memory_mib;
   const auto deadline = deadline_in(admission_wait);
   ++waiting_;
   OnExit leave([this] { --waiting_; });
-  while (!held.doomed && admitted_mib_ + needed > config_.memory_capacity_mib) {
+  while (!held.doomed && admitted_mib_ + memory_mib > config_.memory_capacity_mib) {
     if (waiting_ > max_waiting_creates || !co_await changed_.wait_until(deadline)) {
       co_return fail(Code::exhausted,
                      "the node is full: sandboxes have {} of its {} MiB of memory, and this one "
                      "needs {}",
-                     admitted_mib_, config_.memory_capacity_mib, needed);
+                     admitted_mib_, config_.memory_capacity_mib, memory_mib);
     }
   }
   if (held.doomed) co_return killed_while_starting();
-  held.memory_mib = needed;
-  admitted_mib_ += needed;
+  held.memory_mib = memory_mib;
+  admitted_mib_ += memory_mib;
   co_return ok();
 }
 
-Task<Result<void>> Node::restore(Held& held, const StartSandbox& sandbox) {
+Task<Result<void>> Node::launch(Held& held, const StartSandbox& sandbox, Blueprint blueprint) {
   // Each restore ahead of this one has a deadline, and admission bounds their number.
   while (!held.doomed && restoring_ >= max_restores) co_await changed_.wait();
   if (held.doomed) co_return killed_while_starting();
@@ -140,15 +155,34 @@ Task<Result<void>> Node::restore(Held& held, const StartSandbox& sandbox) {
     --restoring_;
     changed_.notify_all();
   });
-  held.instance = std::make_shared<Instance>(config_.host, base_->new_machine());
-  CO_TRY(co_await held.instance->launch(
-      storage::checkpoint_disk(config_.host.layout, base_->checkpoint)));
-  co_return co_await held.instance->activate(identity_of(sandbox, base_->description),
-                                             patient_deadline(30s));
+  held.instance = std::make_shared<Instance>(config_.host, blueprint.machine);
+  Instance& instance = *held.instance;
+  CO_TRY(co_await instance.launch(std::move(blueprint.source)));
+  auto identity = identity_of(sandbox, base_->description);
+  if (blueprint.machine.origin) {
+    co_return co_await instance.activate(std::move(identity), patient_deadline(30s));
+  }
+  CO_TRY(co_await await_boot(instance, std::move(identity)));
+  // The disk is the guest's own, and whatever it has made of it, its files must stay in reach.
+  if (const auto trusted = co_await trust_gateways(instance, config_.host); !trusted) {
+    log::warn("sandbox {}: {}", sandbox.id.str(), trusted.error().message);
+  }
+  co_return ok();
+}
+
+Task<void> Node::until_doomed(const Held& held) {
+  while (!held.doomed) co_await changed_.wait();
 }
 
 Task<Result<void>> Node::provide_vm(Held& held, const StartSandbox& sandbox) {
-  CO_TRY(co_await admit(held));
+  if (sandbox.origin) {
+    auto opened = co_await unless(until_doomed(held), open_for(sandbox.id, *sandbox.origin));
+    if (!opened) co_return killed_while_starting();
+    CO_TRY_LET(blueprint, std::move(*opened));
+    CO_TRY(co_await admit(held, blueprint.machine.shape.memory_mib));
+    co_return co_await launch(held, sandbox, std::move(blueprint));
+  }
+  CO_TRY(co_await admit(held, base_->description.shape.memory_mib));
   held.instance = warm_pool_->take();
   if (held.instance) {
     const auto activated = co_await held.instance->activate(
@@ -159,12 +193,14 @@ Task<Result<void>> Node::provide_vm(Held& held, const StartSandbox& sandbox) {
     CO_TRY(co_await held.instance->destroy());
   }
   ++pool_misses_;
-  co_return co_await restore(held, sandbox);
+  co_return co_await launch(
+      held, sandbox,
+      {base_->new_machine(), template_source(config_.host.layout, base_->checkpoint)});
 }
 
 Task<Result<void>> Node::start(StartSandbox sandbox) {
   if (unready_) co_return fail(Code::unavailable, "{}", *unready_);
-  if (sandbox.template_id != base_->description.id) {
+  if (!sandbox.origin && sandbox.template_id != base_->description.id) {
     co_return fail(Code::not_found, "this node has no template {}", sandbox.template_id.str());
   }
   const auto [place, fresh] = held_.try_emplace(sandbox.id, std::make_shared<Held>());
@@ -179,7 +215,12 @@ Task<Result<void>> Node::start(StartSandbox sandbox) {
   if (held->running) co_return ok();
 
   auto started = co_await provide_vm(*held, sandbox);
-  if (started) started = co_await held->instance->gateway()->enforce(sandbox.id, sandbox.rights);
+  if (started) {
+    held->networked = true;
+    const bool overtaken = held->rights.revision > sandbox.rights.revision;
+    started = co_await held->instance->gateway()->enforce(
+        sandbox.id, overtaken ? held->rights : sandbox.rights);
+  }
   if (started) started = co_await held->instance->assign({sandbox.id, sandbox.epoch});
   if (started && held->instance->death()) {
     started = fail(Code::internal, "{}", *held->instance->death());
@@ -202,20 +243,25 @@ Task<Result<void>> Node::start(StartSandbox sandbox) {
   co_return started;
 }
 
-// Null unless the sandbox is running.
+// Null until the sandbox has a network.
 std::shared_ptr<GatewayKeeper> Node::gateway_of(const SandboxId& id) const {
   const auto place = held_.find(id);
-  if (place == held_.end() || !place->second->running) return nullptr;
+  if (place == held_.end() || !place->second->networked) return nullptr;
   return place->second->instance->gateway();
 }
 
 Task<Result<void>> Node::enforce(SandboxId id, Epoch epoch, egress::Rights rights) {
-  const auto gateway = gateway_of(id);
-  if (!gateway) co_return fail(Code::gone, "sandbox {} is not running", id.str());
-  if (held_.at(id)->epoch != epoch) {
+  const auto place = held_.find(id);
+  if (place == held_.end()) co_return fail(Code::gone, "sandbox {} is not running", id.str());
+  Held& held = *place->second;
+  if (held.epoch != epoch) {
     co_return fail(Code::conflict, "the node holds another epoch of sandbox {}", id.str());
   }
-  co_return co_await gateway->enforce(id, std::move(rights));
+  if (const auto gateway = gateway_of(id))
+    co_return co_await gateway->enforce(id, std::move(rights));
+  // A restored guest acts at once, so it must not have the earlier rights even for a moment.
+  if (rights.revision > held.rights.revision) held.rights = std::move(rights);
+  co_return ok();
 }
 
 Task<Result<std::vector<SandboxDecisions>>> Node::take_decisions(std::optional<SandboxId> sandbox) {
@@ -226,7 +272,10 @@ Task<Result<std::vector<SandboxDecisions>>> Node::take_decisions(std::optional<S
 }
 
 void Node::mark_running(const Executor& executor, const SandboxId& id, Held& held) {
-  held.running = true;
+  held.running = held.networked = true;
+  held.recorder = std::make_shared<Recorder>(config_.host, held.instance);
+  held.instance->activity().touch();
+  keep_vigil(executor, held.instance, config_.lifecycle);
   held.instance->on_death([this, executor, id, epoch = held.epoch, instance = held.instance.get()] {
     log::warn("sandbox {} died: {}", id.str(), *instance->death());
     if (listener_ != nullptr)
@@ -236,6 +285,7 @@ void Node::mark_running(const Executor& executor, const SandboxId& id, Held& hel
 
 void Node::forget(const SandboxId& id, Held& held) {
   admitted_mib_ -= std::exchange(held.memory_mib, 0);
+  held.recorder.reset();
   held.instance.reset();
   const auto place = held_.find(id);
   if (place != held_.end() && place->second.get() == &held) held_.erase(place);
@@ -245,8 +295,13 @@ void Node::forget(const SandboxId& id, Held& held) {
 
 Task<Result<void>> Node::end(SandboxId id, HeldPtr held, Disk disk) {
   held->doomed = true;
-  if (held->instance) held->instance->hang_up("the sandbox was killed");
+  const auto instance = held->instance;
+  if (instance) {
+    instance->hang_up(instance->is_frozen() ? "the sandbox was paused" : "the sandbox was killed");
+  }
   changed_.notify_all();
+  // This cuts short a checkpoint that is under way.
+  if (instance && held->running) CO_TRY(co_await instance->end_vmm());
   const auto turn = co_await held->busy.lock();
   if (held->instance && disk == Disk::removed) CO_TRY(co_await held->instance->destroy());
   if (held->instance && disk == Disk::kept) {
@@ -278,8 +333,10 @@ Task<Result<std::vector<HeldSandbox>>> Node::list() {
     if (!held->instance || !(held->running || held->doomed)) continue;
     auto death = held->instance->death();
     if (!death && !held->running) death = "it did not start";
-    sandboxes.push_back(
-        {id, held->epoch, std::move(death), !held->instance->gateway()->has_rights()});
+    const auto idle_for = steady_now() - held->instance->activity().last_use();
+    sandboxes.push_back({id, held->epoch, std::move(death),
+                         !held->instance->gateway()->has_rights(),
+                         duration_cast<std::chrono::milliseconds>(idle_for)});
   }
   co_return sandboxes;
 }
@@ -299,10 +356,13 @@ Task<Result<Status>> Node::status() {
 
 Task<Result<std::unique_ptr<channel::Stream>>> Node::open(SandboxId id) {
   const auto place = held_.find(id);
-  if (place == held_.end() || !place->second->running) {
+  if (place == held_.end() || !place->second->running || place->second->instance->is_frozen()) {
     co_return fail(Code::gone, "sandbox {} is not running", id.str());
   }
-  co_return place->second->instance->open();
+  const auto instance = place->second->instance;
+  CO_TRY(co_await instance->until_recorded());
+  CO_TRY_LET(stream, instance->open());
+  co_return instance->activity().track(std::move(stream));
 }
 
 }  // namespace airlock::node

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "base/condition.h"
@@ -9,14 +10,18 @@
 #include "node/templates.h"
 
 namespace airlock::storage {
+class ObjectStore;
 class Room;
-}
+}  // namespace airlock::storage
 
 namespace airlock::node {
 
+class Archiver;
 class GatewayKeeper;
 class Instance;
+class Recorder;
 class WarmPool;
+struct Blueprint;
 
 struct Config {
   Host host;
@@ -25,6 +30,8 @@ struct Config {
   ImageId base_image;
   uint64_t memory_capacity_mib = 0;
   size_t warm_vms = 0;
+  LifecycleSettings lifecycle;
+  std::shared_ptr<storage::ObjectStore> objects;
 };
 
 // A create waits this long for room on a full node, behind at most this many others.
@@ -34,7 +41,7 @@ inline constexpr size_t max_waiting_creates = 1024;
 // The sandboxes of this host.
 class Node final : public Service {
  public:
-  explicit Node(Config config) : config_(std::move(config)) {}
+  explicit Node(Config config);
 
   // Adopts what an earlier server left, readies the template, and begins to fill the warm pool. No
   // other call may come before it has succeeded. The listener must live until shutdown().
@@ -51,6 +58,15 @@ class Node final : public Service {
   Task<Result<void>> destroy(SandboxId id, Epoch epoch) override;
   Task<Result<void>> set_aside(SandboxId id) override;
   Task<Result<std::vector<HeldSandbox>>> list() override;
+  Task<Result<TakenCheckpoint>> checkpoint(TakeCheckpoint request) override;
+  Task<Result<void>> carry_on(SandboxId id, Epoch epoch) override;
+  Task<Result<bool>> has_changed(SandboxId id, Epoch epoch, Contents contents) override;
+  Task<Result<void>> prepare(SandboxId id, Origin origin) override;
+  Task<Result<std::optional<int>>> percent_fetched(SandboxId id) override;
+  Task<Result<std::vector<CheckpointId>>> list_checkpoints() override;
+  Task<Result<bool>> remove_checkpoint(CheckpointId id) override;
+  Task<Result<void>> set_checkpoint_aside(CheckpointId id) override;
+  ArchiveService& archive() override;
   Task<Result<Status>> status() override;
   Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId id) override;
 
@@ -58,19 +74,25 @@ class Node final : public Service {
   struct Held {
     Epoch epoch = 0;
     std::shared_ptr<Instance> instance;  // Null while it waits for room.
+    std::shared_ptr<Recorder> recorder;  // Once it is running.
     uint64_t memory_mib = 0;             // 0 until it is admitted.
     bool running = false;                // Its start has succeeded.
     bool doomed = false;
-    Mutex busy;  // Held while it starts, and while it ends.
+    egress::Rights rights;   // The newest that came while it started.
+    bool networked = false;  // Its gateway has been given rights.
+    Mutex busy;              // Held while it starts, is checkpointed or ends.
   };
   using HeldPtr = std::shared_ptr<Held>;
 
   Task<Result<void>> choose_backend();
   size_t warm_vms_wanted() const;
 
-  Task<Result<void>> admit(Held& held);
+  Task<Result<void>> admit(Held& held, uint64_t memory_mib);
   Task<Result<void>> provide_vm(Held& held, const StartSandbox& sandbox);
-  Task<Result<void>> restore(Held& held, const StartSandbox& sandbox);
+  Task<Result<void>> launch(Held& held, const StartSandbox& sandbox, Blueprint blueprint);
+  Task<Result<Blueprint>> open_for(const SandboxId& sandbox, Origin origin);
+  Task<void> until_doomed(const Held& held);
+  Result<HeldPtr> find_started(const SandboxId& id, Epoch epoch) const;
   std::shared_ptr<GatewayKeeper> gateway_of(const SandboxId& id) const;
   void mark_running(const Executor& executor, const SandboxId& id, Held& held);
 
@@ -86,6 +108,9 @@ class Node final : public Service {
   std::optional<std::string> unready_;  // or why there are none.
   std::shared_ptr<storage::Room> room_;
   std::shared_ptr<WarmPool> warm_pool_;
+  std::shared_ptr<Archiver> archiver_;
+  std::set<CheckpointId> templates_;
+  std::multimap<SandboxId, CheckpointId> fetching_;
 
   std::map<SandboxId, HeldPtr> held_;
   uint64_t admitted_mib_ = 0;

@@ -8,6 +8,7 @@
 
 #include "base/task.h"
 #include "channel/stream.h"
+#include "model/checkpoint.h"
 #include "model/egress/decision.h"
 #include "model/egress/policy.h"
 #include "model/machine.h"
@@ -16,12 +17,44 @@
 // results are plain data or streams of frames, so that a network can be put between them.
 namespace airlock::node {
 
+class ArchiveService;
+class Catalogue;
+
+// With `disk`, the checkpoint is booted, whatever else it has.
+struct Origin {
+  CheckpointId checkpoint;
+  Contents contents = Contents::full;
+};
+
 struct StartSandbox {
   SandboxId id;
   Epoch epoch = 0;
   TemplateId template_id;
   std::map<std::string, std::string> environment;  // Complete, with the E2B_* variables.
   egress::Rights rights;                           // Until they are in force, nothing passes.
+  std::optional<Origin> origin;                    // In place of the template.
+};
+
+enum class Purpose {
+  run_on,
+  pause,    // The VM stays stopped, until destroy() or carry_on().
+  salvage,  // The disk of a VM that has died.
+};
+
+struct TakeCheckpoint {
+  SandboxId sandbox;
+  Epoch epoch = 0;
+  CheckpointId id;
+  Contents contents = Contents::full;
+  Purpose purpose = Purpose::run_on;
+  bool needs_healthy_guest = false;
+};
+
+struct TakenCheckpoint {
+  bool guest_answered = true;
+  uint64_t added_bytes = 0;
+  std::chrono::microseconds stopped_for{};
+  std::optional<RuntimeId> runtime;  // That its memory needs.
 };
 
 struct SandboxDecisions {
@@ -34,6 +67,7 @@ struct HeldSandbox {
   Epoch epoch = 0;
   std::optional<std::string> death;  // If its VM has ended by itself: why.
   bool lacks_rights = false;         // It was adopted, and enforce() has not been called since.
+  std::chrono::milliseconds idle_for{};
 };
 
 struct Status {
@@ -55,11 +89,12 @@ class Service {
   virtual ~Service() = default;
 
   // Returns once the guest has its clock, random state and identity. A failure leaves nothing:
-  // Code::exhausted if the node stayed full for a short while, Code::no_space if its disk is.
+  // Code::exhausted if the node stayed full for a short while, Code::no_space if its disk is,
+  // and whatever prepare() gives.
   virtual Task<Result<void>> start(StartSandbox sandbox) = 0;
 
   // Returns once open connections have been judged again, or the gateway has been ended. Rights of
-  // an earlier revision than the last are passed over. Code::gone if the sandbox is not running.
+  // an earlier revision than the last are passed over. Code::gone if the sandbox is not here.
   virtual Task<Result<void>> enforce(SandboxId id, Epoch epoch, egress::Rights rights) = 0;
 
   // The decisions that have not been given out yet, of ended sandboxes too. Those of a sandbox that
@@ -77,6 +112,30 @@ class Service {
   // Every sandbox that has been started and not destroyed, by this process or an earlier one.
   virtual Task<Result<std::vector<HeldSandbox>>> list() = 0;
 
+  // Returns once the checkpoint would survive a loss of power. After a failure the VM runs on.
+  // Code::gone if the sandbox is not here in that epoch. It must not be cancelled.
+  virtual Task<Result<TakenCheckpoint>> checkpoint(TakeCheckpoint request) = 0;
+
+  // Lets a VM that was stopped for a pause run again.
+  virtual Task<Result<void>> carry_on(SandboxId id, Epoch epoch) = 0;
+
+  // Whether a checkpoint with these contents would hold anything new.
+  virtual Task<Result<bool>> has_changed(SandboxId id, Epoch epoch, Contents contents) = 0;
+
+  // Fetches a checkpoint that the sandbox is to start from. Code::not_found if it is neither here
+  // nor uploaded, Code::conflict if it is damaged or this node cannot run it.
+  virtual Task<Result<void>> prepare(SandboxId id, Origin origin) = 0;
+  virtual Task<Result<std::optional<int>>> percent_fetched(SandboxId id) = 0;
+
+  // Those in the pool, but for built-in templates.
+  virtual Task<Result<std::vector<CheckpointId>>> list_checkpoints() = 0;
+
+  // False while a VM or an upload still uses it. One that is not here counts as removed.
+  virtual Task<Result<bool>> remove_checkpoint(CheckpointId id) = 0;
+  virtual Task<Result<void>> set_checkpoint_aside(CheckpointId id) = 0;
+
+  virtual ArchiveService& archive() = 0;
+
   virtual Task<Result<Status>> status() = 0;
 
   // A new call to the sandbox's guest (channel/call.h). Code::gone if it is not running here.
@@ -89,6 +148,11 @@ class Listener {
   virtual ~Listener() = default;
 
   virtual Task<void> sandbox_died(HeldSandbox sandbox) = 0;
+
+  // That any checkpoint needs, in the pool or not.
+  virtual Task<Result<std::vector<RuntimeId>>> runtimes_in_use() = 0;
+
+  virtual Catalogue& catalogue() = 0;
 };
 
 }  // namespace airlock::node

@@ -22,21 +22,17 @@ Template describe_base(Backend backend) {
   return {*TemplateId::parse("base"), {vcpus, 1024, 10 * 1024}, "user"};
 }
 
-Task<Result<void>> settle(Instance& instance, std::string user, std::string authority) {
-  pb::Request request;
-  request.mutable_trust()->set_certificate(std::move(authority));
-  CO_TRY(co_await call(instance, request));
+Task<Result<void>> settle(Instance& instance, std::string user) {
   CO_TRY(co_await run_line(instance, user, common_programs, Terminal::without));
+  pb::Request request;
   request.mutable_sync();
   co_return co_await call(instance, request);
 }
 
 Task<Result<void>> boot(Instance& instance, const Layout& layout, const ImageId& image) {
   const auto disk = fmt::format("{}/{}", layout.image(image), supervisor::disk_file);
-  CO_TRY(co_await instance.launch(disk));
-  // On KVM a boot takes a second, and one that never ends is how a broken KVM shows.
-  const auto boot_time = instance.machine().backend == Backend::qemu_emulated ? 3min : 30s;
-  co_return co_await instance.activate(std::nullopt, patient_deadline(boot_time));
+  CO_TRY(co_await instance.launch({disk}));
+  co_return co_await await_boot(instance, std::nullopt);
 }
 
 Task<Result<void>> boot_and_checkpoint(Instance& instance, const Host& host, const ImageId& image,
@@ -49,9 +45,9 @@ Task<Result<void>> boot_and_checkpoint(Instance& instance, const Host& host, con
     co_return fail(host_is_full ? cause : Code::unsupported, "{}", booted.error().message);
   }
   CO_TRY(co_await instance.gateway()->ready());
-  CO_TRY(co_await with_deadline(
-      settle(instance, result.description.default_user, host.gateways->authority().certificate()),
-      patient_deadline(3min), "the first commands did not end in time"));
+  CO_TRY(co_await trust_gateways(instance, host));
+  CO_TRY(co_await with_deadline(settle(instance, result.description.default_user),
+                                patient_deadline(3min), "the first commands did not end in time"));
   const auto& id = result.checkpoint;
   CO_TRY_LET(draft, co_await offload([&] { return storage::draft_checkpoint(layout, id); }));
   CO_TRY(co_await instance.vm().checkpoint(draft));
@@ -59,7 +55,7 @@ Task<Result<void>> boot_and_checkpoint(Instance& instance, const Host& host, con
 }
 
 Task<Result<void>> try_restoring(Instance& instance, const Layout& layout) {
-  CO_TRY(co_await instance.launch(storage::checkpoint_disk(layout, *instance.machine().origin)));
+  CO_TRY(co_await instance.launch(template_source(layout, *instance.machine().origin)));
   CO_TRY(co_await instance.activate(std::nullopt, patient_deadline(60s)));
   co_return co_await instance.gateway()->ready();
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "storage/checkpoints.h"
 
 namespace airlock::node {
 namespace {
@@ -62,7 +61,7 @@ std::shared_ptr<Instance> WarmPool::take_unwanted() {
 }
 
 Task<Result<void>> WarmPool::warm(Instance& instance) {
-  CO_TRY(co_await instance.launch(storage::checkpoint_disk(host_.layout, source_.checkpoint)));
+  CO_TRY(co_await instance.launch(template_source(host_.layout, source_.checkpoint)));
   const auto deadline = patient_deadline(60s);
   co_return co_await with_deadline(rehearse(instance, source_.description.default_user, deadline),
                                    deadline, "the guest did not answer in time");

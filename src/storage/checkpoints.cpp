@@ -61,6 +61,13 @@ Result<std::vector<CheckpointId>> list_checkpoints(const Layout& layout) {
   return list_folder(layout.checkpoints()).map(&parse_ids<CheckpointId>);
 }
 
+Result<std::string> set_checkpoint_aside(const Layout& layout, const CheckpointId& id) {
+  auto path = layout.set_aside() + "/" + id.str();
+  TRY(rename_path(layout.checkpoint(id), path));
+  TRY(sync_path(layout.set_aside()));
+  return path;
+}
+
 Result<void> remove_unfinished_checkpoints(const Layout& layout) {
   TRY_LET(names, list_folder(layout.checkpoints()));
   for (const auto& name : names) {

@@ -27,6 +27,9 @@ std::string checkpoint_disk(const Layout& layout, const CheckpointId& id);
 
 Result<std::vector<CheckpointId>> list_checkpoints(const Layout& layout);
 
+// Moves it where nothing removes it, and gives its new path.
+Result<std::string> set_checkpoint_aside(const Layout& layout, const CheckpointId& id);
+
 // Removes what a crash left half written or half removed. None may be under way.
 Result<void> remove_unfinished_checkpoints(const Layout& layout);
 

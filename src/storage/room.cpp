@@ -11,6 +11,9 @@ namespace {
 // New sandboxes leave this to those that are running.
 constexpr uint64_t reserve = 256 * MiB;
 
+// Enough to pause a sandbox.
+constexpr uint64_t evict_below = 1 * GiB;
+
 }  // namespace
 
 Task<void> Room::watch(std::shared_ptr<Room> self) {
@@ -34,7 +37,9 @@ Task<void> Room::refresh() {
   if (free < supervisor::pool_step) {
     const auto grown = co_await supervisor_->grow_pool();
     obstacle_ = grown ? "" : grown.error().message;
-    if (grown) free = co_await offload(measure);
+    const bool pressed = !grown && free < evict_below;
+    if (pressed) co_await evict_(evict_below);
+    if (grown || pressed) free = co_await offload(measure);
   }
   free_ = free;
   if (const auto room = check(); had_room && !room) log::warn("{}", room.error().message);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "base/condition.h"
@@ -11,8 +12,11 @@ namespace airlock::storage {
 // Watches the pool's free space, and has it grown before it runs out.
 class Room : public std::enable_shared_from_this<Room> {
  public:
-  Room(Layout layout, std::shared_ptr<supervisor::Client> supervisor)
-      : layout_(std::move(layout)), supervisor_(std::move(supervisor)) {}
+  // Gives up what can be had again, until so many bytes are free.
+  using Evict = std::function<Task<void>(uint64_t)>;
+
+  Room(Layout layout, std::shared_ptr<supervisor::Client> supervisor, Evict evict)
+      : layout_(std::move(layout)), supervisor_(std::move(supervisor)), evict_(std::move(evict)) {}
 
   void start(const Executor& executor) { spawn(executor, watch(shared_from_this())); }
   Task<void> stop();
@@ -20,7 +24,7 @@ class Room : public std::enable_shared_from_this<Room> {
   // Code::no_space, saying why the pool cannot grow, if it was too full at the last look.
   Result<void> check() const;
 
-  // Looks now, and grows the pool if it should and can.
+  // Looks now, and grows the pool if it should and can, or else evicts.
   Task<void> refresh();
 
  private:
@@ -28,6 +32,7 @@ class Room : public std::enable_shared_from_this<Room> {
 
   Layout layout_;
   std::shared_ptr<supervisor::Client> supervisor_;
+  Evict evict_;
   uint64_t free_ = UINT64_MAX;
   std::string obstacle_;
   bool stopped_ = false;

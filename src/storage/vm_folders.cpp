@@ -14,11 +14,11 @@ std::string record_path(const Layout& layout, const VmId& vm) {
 }  // namespace
 
 Result<void> make_vm_folder(const Layout& layout, const supervisor::Machine& machine,
-                            const std::string& disk) {
-  const auto files = layout.vm_files(machine.id);
+                            const std::string& disk, const std::optional<std::string>& names) {
   TRY(make_folder(layout.vm(machine.id), 0700));
-  TRY(make_folder(files, 0700));
-  TRY(reflink(disk, fmt::format("{}/{}", files, supervisor::disk_file), 0660));
+  TRY(make_folder(layout.vm_files(machine.id), 0700));
+  TRY(reflink(disk, vm_disk(layout, machine.id), 0660));
+  if (names) TRY(reflink(*names, layout.vm_names(machine.id), 0600));
   TRY(open_file(layout.vm_names(machine.id), O_WRONLY | O_CREAT));
   return write_vm_record(layout, {machine});
 }
@@ -28,8 +28,13 @@ Result<void> write_vm_record(const Layout& layout, const VmRecord& record) {
                       Durability::survives_process);
 }
 
+// On btrfs and XFS, syncing a new file also syncs its name and the folders above it.
 Result<void> sync_vm_record(const Layout& layout, const VmId& vm) {
   return sync_path(record_path(layout, vm));
+}
+
+std::string vm_disk(const Layout& layout, const VmId& vm) {
+  return fmt::format("{}/{}", layout.vm_files(vm), supervisor::disk_file);
 }
 
 Result<VmRecord> read_vm_record(const Layout& layout, const VmId& vm) {

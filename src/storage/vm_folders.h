@@ -9,13 +9,16 @@
 // Each VM's folder in the pool: its record, and the files that its VMM sees. All of these block.
 namespace airlock::storage {
 
-// The VM's disk is a reflink of `disk`.
+// The VM's disk is a reflink of `disk`, and its table of names one of `names`, or empty.
 Result<void> make_vm_folder(const Layout& layout, const supervisor::Machine& machine,
-                            const std::string& disk);
+                            const std::string& disk,
+                            const std::optional<std::string>& names = std::nullopt);
 
 // Survives a crash of the server at once, and one of the host after sync_vm_record().
 Result<void> write_vm_record(const Layout& layout, const VmRecord& record);
 Result<void> sync_vm_record(const Layout& layout, const VmId& vm);
+
+std::string vm_disk(const Layout& layout, const VmId& vm);
 
 // Code::not_found if the folder was never finished, or is partly removed.
 Result<VmRecord> read_vm_record(const Layout& layout, const VmId& vm);

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "node/archiver.h"
+#include "node/instance.h"
+#include "node/service.h"
+#include "node/templates.h"
+
+namespace airlock::node {
+
+// A VM that is yet to be launched.
+struct Blueprint {
+  vmm::Machine machine;
+  Source source;
+};
+
+// Code::conflict, naming the difference, unless a VMM like `here` can take up that memory.
+Result<void> check_restorable(const storage::Manifest& taken, const storage::Manifest& here);
+
+// Brings the checkpoint into the pool if it is not there, and sees that this node can run it. A
+// disk alone is booted as the template is.
+Task<Result<Blueprint>> open_origin(const Host& host, Archiver& archiver,
+                                    const BootedTemplate& base, Origin origin);
+
+}  // namespace airlock::node

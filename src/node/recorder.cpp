@@ -1,0 +1,155 @@
+#include "node/recorder.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/workers.h"
+#include "storage/checkpoints.h"
+#include "storage/extents.h"
+#include "storage/vm_folders.h"
+#include "vmm/choice.h"
+
+namespace airlock::node {
+namespace {
+
+constexpr Duration answering_time = 10s;
+constexpr Duration flushing_time = 30s;
+
+Task<Result<void>> flush(Instance& instance) {
+  pb::Request request;
+  request.mutable_sync();
+  return with_deadline(call(instance, request), patient_deadline(flushing_time),
+                       "it did not flush its disk in time");
+}
+
+Task<Result<void>> ping(Instance& instance) {
+  pb::Request request;
+  request.mutable_ping();
+  return with_deadline(call(instance, request), patient_deadline(answering_time),
+                       "it answers nothing");
+}
+
+// Any later write changes it. File times move in ticks, so a fresh one is waited out.
+std::optional<int64_t> version_of(const std::string& path) {
+  constexpr auto tick = 11ms;
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  const auto written = std::chrono::seconds(status.st_mtim.tv_sec) +
+                       std::chrono::nanoseconds(status.st_mtim.tv_nsec);
+  if (wall_now().time_since_epoch() < written + tick) usleep(tick / 1us);
+  return written.count();
+}
+
+}  // namespace
+
+std::string Recorder::live_disk() const {
+  return storage::vm_disk(host_.layout, instance_->machine().id);
+}
+
+Task<bool> Recorder::has_changed(Contents contents) {
+  const auto& mark = contents == Contents::full ? last_full_ : last_;
+  if (!mark) co_return true;
+  if (contents == Contents::full && instance_->activity().last_use() >= mark->at) co_return true;
+  // A guest that does not answer writes nothing either.
+  if (co_await ping(*instance_)) std::ignore = co_await flush(*instance_);
+  const auto version = co_await offload([&] { return version_of(live_disk()); });
+  co_return !version || version != mark->disk_version;
+}
+
+// Has the guest write out its files, so that the disk is whole without the memory. Gives whether
+// the guest answered.
+Task<Result<bool>> Recorder::settle_guest(const TakeCheckpoint& request) {
+  const auto answered = co_await ping(*instance_);
+  const auto flushed = answered ? co_await flush(*instance_) : answered;
+  const bool drops_memory = request.purpose == Purpose::pause && request.contents == Contents::disk;
+  if ((!answered && request.needs_healthy_guest) || (!flushed && drops_memory)) {
+    co_return fail(Code::unavailable, "the guest is not well: {}", flushed.error().message);
+  }
+  co_return answered.has_value();
+}
+
+storage::Manifest Recorder::manifest_for(const TakeCheckpoint& request) const {
+  const auto& machine = instance_->machine();
+  const auto& earlier = request.contents == Contents::full ? last_full_ : last_;
+  return {.backend = machine.backend,
+          .runtime = machine.runtime,
+          .shape = machine.shape,
+          .machine_version = instance_->source().machine_version,
+          .cpu = vmm::cpu_signature(),
+          .contents = request.contents,
+          .sandbox = request.sandbox,
+          .parent = earlier ? earlier->checkpoint : instance_->source().checkpoint,
+          .root = instance_->source().root};
+}
+
+Task<Result<TakenCheckpoint>> Recorder::write(const TakeCheckpoint& request) {
+  const Layout& layout = host_.layout;
+  const bool full = request.contents == Contents::full;
+  TakenCheckpoint taken;
+  std::string draft;
+  const auto in_draft = [&](std::string_view name) { return fmt::format("{}/{}", draft, name); };
+
+  CO_TRY(co_await offload([&]() -> Result<void> {
+    TRY_LET(folder, storage::draft_checkpoint(layout, request.id));
+    draft = folder;
+    // A reflink keeps the guest's writes waiting while it flushes, so little is left to it.
+    TRY(sync_path(live_disk()));
+    taken.added_bytes = storage::unshared_bytes(live_disk()).value_or(0);
+    return ok();
+  }));
+  if (request.purpose == Purpose::pause) CO_TRY(co_await instance_->freeze());
+  if (full) {
+    CO_TRY(co_await instance_->vm().checkpoint(draft));
+    taken.runtime = instance_->machine().runtime;
+    taken.stopped_for = duration_cast<std::chrono::microseconds>(instance_->vm().last_stop());
+  }
+  CO_TRY(co_await offload([&, manifest = manifest_for(request)]() -> Result<void> {
+    // A reflink is of one instant, so the disk alone needs no stop.
+    if (!full) TRY(reflink(live_disk(), in_draft(supervisor::disk_file), 0444));
+    // A loss of power may have taken the names, and a disk alone has no need of them.
+    const auto names = layout.vm_names(instance_->machine().id);
+    TRY(open_file(names, O_WRONLY | O_CREAT));
+    TRY(reflink(names, in_draft(storage::names_file), 0400));
+    if (full) {
+      TRY(sync_path(in_draft(supervisor::memory_file)));
+      taken.added_bytes += storage::unshared_bytes(in_draft(supervisor::memory_file)).value_or(0);
+    }
+    return storage::commit_checkpoint(layout, request.id, manifest);
+  }));
+  co_return taken;
+}
+
+Task<Result<TakenCheckpoint>> Recorder::take(TakeCheckpoint request) {
+  bool answered = true;
+  if (request.purpose == Purpose::salvage) {
+    CO_TRY(co_await instance_->end_vmm());
+  } else {
+    CO_TRY_LET(well, co_await settle_guest(request));
+    answered = well;
+    if (instance_->hung_up()) co_return fail(Code::gone, "{}", *instance_->hung_up());
+  }
+
+  auto hold = co_await host_.shelf->hold(request.id);
+  const Mark mark{request.id, steady_now(),
+                  co_await offload([&] { return version_of(live_disk()); })};
+  const bool full = request.contents == Contents::full;
+  const auto disturbance = full ? instance_->disturb() : nullptr;
+  auto taken = co_await write(request);
+  if (!taken) {
+    std::ignore =
+        co_await offload([&] { return storage::abandon_checkpoint(host_.layout, request.id); });
+    std::ignore = co_await instance_->thaw();
+    co_return instance_->hung_up() ? fail(Code::gone, "{}", *instance_->hung_up()) : taken;
+  }
+  last_ = mark;
+  if (full) {
+    instance_->vm().committed(request.id);
+    baseline_ = std::move(hold);
+    last_full_ = mark;
+  }
+  taken->guest_answered = answered;
+  co_return taken;
+}
+
+}  // namespace airlock::node
