@@ -9,6 +9,7 @@
 #include "cli/service.h"
 #include "cli/settings_file.h"
 #include "node/egress/gateways.h"
+#include "storage/objects/open.h"
 #include "supervisor/assets.h"
 #include "supervisor/data_directory.h"
 #include "vmm/choice.h"
@@ -82,6 +83,7 @@ Result<void> serve(const Layout& named, const ServeOptions& options) {
   TRY_LET(layout, supervisor::claim_data_directory(named.root, account));
   const auto lock = supervisor::lock_as_server(layout);
   if (!lock) return Failure(lock.error());
+  TRY_LET(objects, storage::open_object_store(settings, layout));
   TRY_LET(listener, net::listen_on(settings.listen));
 
   TRY_LET(assets, supervisor::prepare_assets(supervisor::Freshness::cached));
@@ -102,11 +104,15 @@ Result<void> serve(const Layout& named, const ServeOptions& options) {
                 .runtime = runtime,
                 .base_image = image,
                 .memory_capacity_mib = memory_capacity_mib(settings),
-                .warm_vms = warm == settings.pool.end() ? 0 : warm->second},
+                .warm_vms = warm == settings.pool.end() ? 0 : warm->second,
+                .lifecycle = settings.lifecycle,
+                .objects = objects},
        .supervisor = std::move(started),
        .listener = std::move(listener),
        .domain = settings.domain,
-       .egress_groups = settings.egress.groups});
+       .control = {.egress_groups = settings.egress.groups,
+                   .lifecycle = settings.lifecycle,
+                   .key_file = layout.key_file()}});
 }
 
 Result<void> prepare(bool refresh) {

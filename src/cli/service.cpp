@@ -53,7 +53,7 @@ class Service {
         domain_(parts.domain.empty()
                     ? fmt::format("airlock.localhost:{}", parts.listener.address.port)
                     : parts.domain),
-        options_{.egress_groups = std::move(parts.egress_groups)},
+        options_(std::move(parts.control)),
         server_(executor, std::move(parts.listener.socket),
                 [this](net::Exchange& exchange) { return handler_(exchange); }) {}
 
@@ -79,8 +79,8 @@ class Service {
     CO_TRY(co_await publish_access());
     CO_TRY(co_await node_.bring_up(*control_));
     CO_TRY(co_await control_->start());
-    handler_ = api::make_handler(control_->accounts(), control_->sandboxes(), control_->networks(),
-                                 domain_,
+    handler_ = api::make_handler(control_->accounts(), control_->sandboxes(),
+                                 control_->checkpoints(), control_->networks(), domain_,
                                  {.stop_server = [this] { return stop_everything(); },
                                   .keys_revoked = [this] { return publish_access(); }});
     CO_TRY_LET(status, co_await node_.status());
@@ -142,7 +142,8 @@ class Service {
   }
 
   Task<Result<void>> stop_everything() {
-    CO_TRY(co_await control_->end_all());
+    CO_TRY(co_await control_->pause_all());
+    co_await control_->shutdown();
     co_await node_.shutdown();
     auto unmounted = co_await supervisor_->unmount_pool();
     stopped_ = true;

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "control/options.h"
 #include "net/address.h"
 #include "node/node.h"
 #include "supervisor/data_directory.h"
@@ -14,7 +15,7 @@ struct ServiceParts {
   supervisor::Started supervisor;
   net::Listener listener;
   std::string domain;
-  egress::Groups egress_groups;
+  control::Options control;
 };
 
 // Wires control, node and API together, and serves until a signal or `airlock stop` ends it.

@@ -84,6 +84,13 @@ Task<Result<std::vector<Project>>> Accounts::list_projects() {
   return database_->read(&database::list_projects);
 }
 
+Task<Result<void>> Accounts::set_durability(std::string project, std::optional<bool> durable) {
+  return database_->write([project, durable](Connection& db) -> Result<void> {
+    TRY_LET(found, require_project(db, project));
+    return database::set_durability(db, found.id, durable);
+  });
+}
+
 Task<Result<void>> Accounts::delete_project(std::string project) {
   return database_->write([project](Connection& db) -> Result<void> {
     TRY_LET(found, require_project(db, project));

@@ -41,7 +41,9 @@ class Accounts {
   // An organization is made with its first project. Code::already_exists if the name is taken.
   Task<Result<Project>> create_project(std::string name, std::optional<std::string> organization);
   Task<Result<std::vector<Project>>> list_projects();
-  // Revokes its keys too. Code::conflict while it has sandboxes.
+  // For the sandboxes that it creates from now on. None: as the settings say.
+  Task<Result<void>> set_durability(std::string project, std::optional<bool> durable);
+  // Revokes its keys and deletes its snapshots too. Code::conflict while it has sandboxes.
   Task<Result<void>> delete_project(std::string project);
 
   // The name may be empty.

@@ -1,9 +1,26 @@
 #include "control/control.h"
 
+#include "control/archive.h"
+#include "control/parts.h"
 #include "control/patrol.h"
-#include "control/reconciler.h"
+#include "database/checkpoints.h"
 
 namespace airlock::control {
+namespace {
+
+std::unique_ptr<Parts> make_parts(const Executor& executor,
+                                  const std::shared_ptr<database::Database>& database,
+                                  node::Service& node, const Options& options,
+                                  const std::shared_ptr<Archive>& archive) {
+  const auto captures = std::make_shared<Captures>(executor, database, node, options,
+                                                   [archive] { archive->notice(); });
+  const auto steps = std::make_shared<Steps>(database, node, captures, options.now);
+  return std::make_unique<Parts>(
+      Parts{database, node, options, captures, steps,
+            std::make_shared<Reconciler>(executor, database, node, steps, options)});
+}
+
+}  // namespace
 
 Task<Result<std::shared_ptr<Control>>> Control::open(std::string database_path, node::Service& node,
                                                      Options options) {
@@ -14,27 +31,43 @@ Task<Result<std::shared_ptr<Control>>> Control::open(std::string database_path, 
 
 Control::Control(const Executor& executor, const std::shared_ptr<database::Database>& database,
                  node::Service& node, const Options& options)
-    : reconciler_(std::make_shared<Reconciler>(executor, database, node, options)),
+    : archive_(std::make_shared<Archive>(database, node.archive(), options.key_file, options)),
+      parts_(make_parts(executor, database, node, options, archive_)),
       networks_(std::make_shared<Networks>(database, node, options)),
-      patrol_(std::make_shared<Patrol>(database, reconciler_, networks_, node, options)),
+      patrol_(std::make_shared<Patrol>(*parts_, networks_)),
       accounts_(database, options.now),
-      sandboxes_(database, reconciler_, node, options.now) {}
+      sandboxes_(*parts_),
+      checkpoints_(*parts_) {}
 
-Task<Result<void>> Control::start() { return patrol_->start(); }
+Control::~Control() = default;
 
-Task<Result<void>> Control::end_all() { return sandboxes_.end_all(); }
+Task<Result<void>> Control::start() {
+  CO_TRY(co_await parts_->captures->set_strays_aside());
+  CO_TRY(co_await archive_->start());
+  co_return co_await patrol_->start();
+}
+
+Task<Result<void>> Control::pause_all() { return sandboxes_.pause_all(); }
 
 Task<void> Control::shutdown() {
-  sandboxes_.closed_ = true;
+  parts_->closed = true;
   co_await patrol_->stop();
-  co_await reconciler_->stop();
+  co_await parts_->reconciler->stop();
+  co_await parts_->captures->stop();
+  co_await archive_->stop();
   std::ignore = co_await networks_->store_decisions(std::nullopt);
 }
 
 Task<void> Control::sandbox_died(node::HeldSandbox sandbox) {
   if (!sandbox.death) sandbox.death = "the node gave no reason";
-  reconciler_->notice(sandbox.id, findings_of(sandbox));
+  parts_->reconciler->notice(sandbox.id, findings_of(sandbox));
   co_return;
 }
+
+Task<Result<std::vector<RuntimeId>>> Control::runtimes_in_use() {
+  return parts_->database->read(&database::list_runtimes_in_use);
+}
+
+node::Catalogue& Control::catalogue() { return *archive_; }
 
 }  // namespace airlock::control

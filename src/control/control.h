@@ -4,6 +4,7 @@
 #include <string>
 
 #include "control/accounts.h"
+#include "control/checkpoints.h"
 #include "control/networks.h"
 #include "control/options.h"
 #include "control/sandboxes.h"
@@ -15,11 +16,12 @@
 //   ...give *control to the node as its Listener, and let the node adopt its VMs...
 //   keys = control->accounts().bootstrap(the keys of access.json, or {})  // Then write the file.
 //   control->start()
-//   ...serve the API from its accounts(), sandboxes() and networks()...
-//   control->end_all()   // Only for `airlock stop`.
+//   ...serve the API from its accounts(), sandboxes(), checkpoints() and networks()...
+//   control->pause_all() // Only for `airlock stop`.
 //   control->shutdown()  // Always. The node must live until this has returned.
 namespace airlock::control {
 
+class Archive;
 class Patrol;
 
 class Control final : public node::Listener {
@@ -29,30 +31,37 @@ class Control final : public node::Listener {
                                                      Options options = {});
   Control(const Executor& executor, const std::shared_ptr<database::Database>& database,
           node::Service& node, const Options& options);
+  ~Control() override;
 
   // Reconciles whatever an earlier process left, then keeps doing so and runs deadlines. By now the
-  // node's list() must be complete: a sandbox that it lacks is ended.
+  // node's list() must be complete: a sandbox that it lacks has lost its disk.
   Task<Result<void>> start();
 
-  // Refuses new creates from now on, and returns once every sandbox has been destroyed.
-  Task<Result<void>> end_all();
+  // Returns once every sandbox is paused, to wake on its next access. None starts from then on,
+  // unless this has failed.
+  Task<Result<void>> pause_all();
 
   // Stops the background work, and waits for the steps that are under way. Sandboxes run on.
   Task<void> shutdown();
 
   Accounts& accounts() { return accounts_; }
+  Checkpoints& checkpoints() { return checkpoints_; }
   Networks& networks() { return *networks_; }
   Sandboxes& sandboxes() { return sandboxes_; }
 
-  // Returns at once; the sandbox is ended in the background.
+  // Returns at once; the sandbox is recovered, or ended, in the background.
   Task<void> sandbox_died(node::HeldSandbox sandbox) override;
+  Task<Result<std::vector<RuntimeId>>> runtimes_in_use() override;
+  node::Catalogue& catalogue() override;
 
  private:
-  std::shared_ptr<Reconciler> reconciler_;
+  std::shared_ptr<Archive> archive_;
+  std::unique_ptr<Parts> parts_;
   std::shared_ptr<Networks> networks_;
   std::shared_ptr<Patrol> patrol_;
   Accounts accounts_;
   Sandboxes sandboxes_;
+  Checkpoints checkpoints_;
 };
 
 }  // namespace airlock::control

@@ -1,6 +1,7 @@
 #include "control/lookups.h"
 
 #include "database/accounts.h"
+#include "database/checkpoints.h"
 #include "database/sandboxes.h"
 
 namespace airlock::control {
@@ -15,9 +16,14 @@ Failure ended(const Sandbox& sandbox) {
   return fail(Code::gone, "sandbox {} has ended: {}", sandbox.id.str(), sandbox.end_reason);
 }
 
-Result<Sandbox> require_running(Sandbox sandbox) {
+Failure paused(const Sandbox& sandbox) {
+  return fail(Code::gone, "sandbox {} is paused, as {}: resume it first", sandbox.id.str(),
+              sandbox.pause.reason);
+}
+
+Result<Sandbox> require_live(Sandbox sandbox) {
   if (sandbox.wanted == Wanted::gone) return ended(sandbox);
-  if (!sandbox.is_running()) return missing(sandbox.id);
+  if (sandbox.state == SandboxState::starting) return missing(sandbox.id);
   return sandbox;
 }
 
@@ -27,8 +33,21 @@ Result<Sandbox> find_own(Connection& db, const ProjectId& project, const Sandbox
   return std::move(*sandbox);
 }
 
-Result<Sandbox> find_own_running(Connection& db, const ProjectId& project, const SandboxId& id) {
-  return find_own(db, project, id).and_then(require_running);
+Result<Sandbox> find_own_live(Connection& db, const ProjectId& project, const SandboxId& id) {
+  return find_own(db, project, id).and_then(require_live);
+}
+
+Result<Checkpoint> require_ready(Connection& db, const CheckpointId& id) {
+  TRY_LET(checkpoint, database::find_checkpoint(db, id));
+  if (checkpoint && checkpoint->state == CheckpointState::ready) return *checkpoint;
+  return fail(Code::not_found, "checkpoint {} has been deleted", id.str());
+}
+
+std::string plain_template_name(std::string_view name) {
+  constexpr std::string_view default_tag = ":default";
+  if (name.ends_with(default_tag)) name.remove_suffix(default_tag.size());
+  // A project sees no templates but its own and the built-in ones, so a namespace says nothing.
+  return to_lower(name.substr(name.find('/') + 1));
 }
 
 Result<Project> require_project(Connection& db, const std::string& id_or_name) {

@@ -9,11 +9,18 @@ namespace airlock::control {
 
 Failure missing(const SandboxId& id);
 Failure ended(const Sandbox& sandbox);
+Failure paused(const Sandbox& sandbox);
 
-Result<Sandbox> require_running(Sandbox sandbox);
+// Live is running or paused, or on the way from one to the other.
+Result<Sandbox> require_live(Sandbox sandbox);
 Result<Sandbox> find_own(database::Connection& db, const ProjectId& project, const SandboxId& id);
-Result<Sandbox> find_own_running(database::Connection& db, const ProjectId& project,
-                                 const SandboxId& id);
+Result<Sandbox> find_own_live(database::Connection& db, const ProjectId& project,
+                              const SandboxId& id);
+
+Result<Checkpoint> require_ready(database::Connection& db, const CheckpointId& id);
+
+// Without a namespace or the default tag, and in lower case: `e2bdev/base:default` is `base`.
+std::string plain_template_name(std::string_view name);
 
 Result<Project> require_project(database::Connection& db, const std::string& id_or_name);
 

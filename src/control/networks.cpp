@@ -23,7 +23,7 @@ Result<void> take_on_policy(Connection& db, const Sandbox& sandbox, const egress
 
 Task<Result<egress::Policy>> Networks::policy_of(ProjectId project, SandboxId id) {
   return database_->read([project, id](Connection& db) -> Result<egress::Policy> {
-    TRY(find_own_running(db, project, id));
+    TRY(find_own_live(db, project, id));
     TRY_LET(rights, database::read_rights(db, id));
     return std::move(rights.policy);
   });
@@ -33,7 +33,7 @@ Task<Result<void>> Networks::replace_policy(ProjectId project, SandboxId id,
                                             egress::Policy policy) {
   Epoch epoch = 0;
   const auto change = [&, now = options_.now()](Connection& db) -> Result<egress::Rights> {
-    TRY_LET(sandbox, find_own_running(db, project, id));
+    TRY_LET(sandbox, find_own_live(db, project, id));
     epoch = sandbox.epoch;
     TRY(take_on_policy(db, sandbox, policy, now));
     TRY(database::add_event(db, id.str(), "network policy replaced", now));
@@ -78,7 +78,9 @@ Task<Result<void>> Networks::enforce_stored(SandboxId id, Epoch epoch) {
 
 Task<Result<void>> Networks::enforce(SandboxId id, Epoch epoch, egress::Rights rights) {
   const auto enforced = co_await node_.enforce(id, epoch, std::move(rights));
-  if (enforced || enforced.error().code == Code::gone) co_return ok();
+  // A VM of another epoch is on its way out, or has read these rights as it started.
+  if (enforced || enforced.error().code == Code::gone || enforced.error().code == Code::conflict)
+    co_return ok();
   co_return wrap(enforced.error(), "apply the network policy of sandbox {}", id.str());
 }
 

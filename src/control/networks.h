@@ -25,7 +25,7 @@ class Networks {
 
   const egress::Groups& groups() const { return options_.egress_groups; }
 
-  // For a running sandbox of the project. A rule beyond its ceiling is Code::forbidden.
+  // For a running or paused sandbox of the project. A rule beyond its ceiling is Code::forbidden.
   Task<Result<egress::Policy>> policy_of(ProjectId project, SandboxId id);
   Task<Result<void>> replace_policy(ProjectId project, SandboxId id, egress::Policy policy);
 

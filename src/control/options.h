@@ -13,8 +13,9 @@ struct Options {
   Clock now = wall_now;
   egress::Groups egress_groups;
   LifecycleSettings lifecycle;
+  std::string key_file;  // Its key wraps those of the projects.
 
-  // How often deadlines are looked at, and the node's decisions stored.
+  // How often deadlines and the schedule are looked at, and the node's decisions stored.
   Duration tick = 500ms;
   // Ticks this far apart on the clock mean an outage or a jump. After one, and after a start, no
   // deadline that was already set falls within the grace period.

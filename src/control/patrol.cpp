@@ -13,13 +13,15 @@ constexpr size_t prune_batch = 100;
 
 }  // namespace
 
-Patrol::Patrol(std::shared_ptr<database::Database> database, std::shared_ptr<Reconciler> reconciler,
-               std::shared_ptr<Networks> networks, node::Service& node, Options options)
-    : database_(std::move(database)),
-      reconciler_(std::move(reconciler)),
+Patrol::Patrol(const Parts& parts, std::shared_ptr<Networks> networks)
+    : database_(parts.database),
+      reconciler_(parts.reconciler),
+      captures_(parts.captures),
+      schedule_(
+          std::make_shared<Schedule>(database_, parts.node, captures_, reconciler_, parts.options)),
       networks_(std::move(networks)),
-      node_(node),
-      options_(std::move(options)) {}
+      node_(parts.node),
+      options_(parts.options) {}
 
 Task<Result<void>> Patrol::start() {
   CO_TRY(co_await compare_with_node());
@@ -28,6 +30,8 @@ Task<Result<void>> Patrol::start() {
   const Executor executor = co_await this_executor;
   for (const auto& [round, interval] : {std::pair(&Patrol::check_deadlines, options_.tick),
                                         std::pair(&Patrol::store_decisions, options_.tick),
+                                        std::pair(&Patrol::follow_schedule, options_.tick),
+                                        std::pair(&Patrol::collect_checkpoints, options_.tick),
                                         std::pair(&Patrol::compare_with_node, options_.sweep),
                                         std::pair(&Patrol::prune, options_.sweep)}) {
     ++loops_;
@@ -40,6 +44,7 @@ Task<void> Patrol::stop() {
   stopped_ = true;
   changed_.notify_all();
   while (loops_ > 0) co_await changed_.wait();
+  co_await schedule_->drain();
 }
 
 Task<void> Patrol::repeat(std::shared_ptr<Patrol> self, Round round, Duration interval) {
@@ -80,7 +85,7 @@ Task<Result<void>> Patrol::compare_with_node() {
   std::map<SandboxId, node::HeldSandbox> held;
   for (const auto& sandbox : listed) held.emplace(sandbox.id, sandbox);
 
-  std::vector<Task<Reconciler::Outcome>> attempts;
+  std::vector<Task<Outcome>> attempts;
   for (const Sandbox& sandbox : recorded) {
     Findings findings;
     if (const auto found = held.extract(sandbox.id)) {
@@ -91,7 +96,12 @@ Task<Result<void>> Patrol::compare_with_node() {
     findings.wanted_gone = sandbox.wanted == Wanted::gone;
     const Step step = reconciler_->next_step(sandbox, findings);
     if (step == Step::none || step == Step::start) continue;
-    attempts.push_back(reconciler_->reconcile(sandbox.id, std::move(findings)));
+    // Only ends are waited for: after a restart of the host, booting every sandbox takes long.
+    if (step == Step::destroy || step == Step::abandon || step == Step::declare_lost) {
+      attempts.push_back(reconciler_->reconcile(sandbox.id, std::move(findings)));
+    } else {
+      reconciler_->notice(sandbox.id, std::move(findings));
+    }
   }
   for (const auto& [id, stray] : held) {
     if (auto handled = co_await handle_stray(stray); !handled) {
@@ -101,7 +111,7 @@ Task<Result<void>> Patrol::compare_with_node() {
   // The reconciler reports its own failures, and tries again.
   for (auto& attempt : attempts) std::ignore = co_await std::move(attempt);
   for (const auto& sandbox : listed) {
-    if (!sandbox.lacks_rights) continue;
+    if (!sandbox.lacks_rights || sandbox.death) continue;
     const auto enforced = co_await networks_->enforce_stored(sandbox.id, sandbox.epoch);
     if (!enforced) log::warn("{}", enforced.error().message);
   }
@@ -109,6 +119,10 @@ Task<Result<void>> Patrol::compare_with_node() {
 }
 
 Task<Result<void>> Patrol::store_decisions() { return networks_->store_decisions(std::nullopt); }
+
+Task<Result<void>> Patrol::follow_schedule() { return schedule_->tick(); }
+
+Task<Result<void>> Patrol::collect_checkpoints() { return captures_->collect(); }
 
 // The node holds it, yet it was not among the live records: it is new, ended or unknown.
 Task<Result<void>> Patrol::handle_stray(node::HeldSandbox stray) {

@@ -4,16 +4,16 @@
 #include <optional>
 
 #include "control/networks.h"
-#include "control/reconciler.h"
+#include "control/parts.h"
+#include "control/schedule.h"
 
 namespace airlock::control {
 
 // Finds the work that no caller asks for, and hands it to the reconciler: deadlines that have
-// passed, and whatever the database and the node disagree on.
+// passed, and whatever the database and the node disagree on. It drives the schedule too.
 class Patrol : public std::enable_shared_from_this<Patrol> {
  public:
-  Patrol(std::shared_ptr<database::Database> database, std::shared_ptr<Reconciler> reconciler,
-         std::shared_ptr<Networks> networks, node::Service& node, Options options);
+  Patrol(const Parts& parts, std::shared_ptr<Networks> networks);
 
   // Does one round of each kind, then goes on in the background.
   Task<Result<void>> start();
@@ -27,10 +27,14 @@ class Patrol : public std::enable_shared_from_this<Patrol> {
   Task<Result<void>> compare_with_node();
   Task<Result<void>> handle_stray(node::HeldSandbox stray);
   Task<Result<void>> store_decisions();
+  Task<Result<void>> follow_schedule();
+  Task<Result<void>> collect_checkpoints();
   Task<Result<void>> prune();
 
   std::shared_ptr<database::Database> database_;
   std::shared_ptr<Reconciler> reconciler_;
+  std::shared_ptr<Captures> captures_;
+  std::shared_ptr<Schedule> schedule_;
   std::shared_ptr<Networks> networks_;
   node::Service& node_;
   Options options_;

@@ -1,7 +1,6 @@
 #include "control/reconciler.h"
 
 #include "base/log.h"
-#include "database/networks.h"
 #include "database/sandboxes.h"
 
 namespace airlock::control {
@@ -11,13 +10,6 @@ using database::Connection;
 
 constexpr size_t max_creates_under_way = 1024;
 
-Seen seen_of(const Sandbox& sandbox, const Findings& findings, bool awaited) {
-  return {.state = sandbox.state,
-          .vm = findings.vm_epoch >= sandbox.epoch ? findings.vm : VmReport::none,
-          .awaited = awaited,
-          .overdue = sandbox.deadline && sandbox.deadline <= findings.trusted_time};
-}
-
 void merge(Findings& known, Findings news) {
   // A listing that shows a VM alive may be older than the word of its death.
   if (std::pair(news.vm_epoch, news.vm == VmReport::dead) >=
@@ -26,33 +18,10 @@ void merge(Findings& known, Findings news) {
     known.vm = news.vm;
     known.vm_epoch = news.vm_epoch;
     known.death = std::move(news.death);
+    known.idle = news.idle;
   }
   if (news.trusted_time) known.trusted_time = news.trusted_time;
   known.wanted_gone |= news.wanted_gone;
-}
-
-std::string reason_for(Step step, const Findings& findings) {
-  if (step == Step::expire) return "it reached its timeout";
-  if (step == Step::abandon) return "the call that created it was cut off";
-  if (findings.vm == VmReport::missing) return "its VM is no longer on the node";
-  return "its VM died: " + printable(findings.death);
-}
-
-Environment guest_environment(const Sandbox& sandbox, Environment environment) {
-  environment["E2B_SANDBOX"] = "true";
-  environment["E2B_SANDBOX_ID"] = sandbox.id.str();
-  environment["E2B_TEMPLATE_ID"] = sandbox.template_id.str();
-  return environment;
-}
-
-Result<node::StartSandbox> start_request(Connection& db, const Sandbox& sandbox) {
-  TRY_LET(environment, database::read_environment(db, sandbox.id));
-  TRY_LET(rights, database::read_rights(db, sandbox.id));
-  return node::StartSandbox{.id = sandbox.id,
-                            .epoch = sandbox.epoch,
-                            .template_id = sandbox.template_id,
-                            .environment = guest_environment(sandbox, std::move(environment)),
-                            .rights = std::move(rights)};
 }
 
 }  // namespace
@@ -66,7 +35,6 @@ struct Reconciler::Work {
   Findings findings;
   std::shared_ptr<Attempt> next;  // Asked for, and not yet begun.
   bool urgent = false;            // Somebody waits for `next`.
-  std::optional<Result<void>> started;
   Condition changed;
 };
 
@@ -77,21 +45,30 @@ Findings findings_of(const node::HeldSandbox& held) {
 }
 
 Reconciler::Reconciler(Executor executor, std::shared_ptr<database::Database> database,
-                       node::Service& node, Options options)
+                       node::Service& node, std::shared_ptr<Steps> steps, Options options)
     : executor_(std::move(executor)),
       database_(std::move(database)),
       node_(node),
+      steps_(std::move(steps)),
       options_(std::move(options)) {}
 
+Seen Reconciler::seen_of(const Sandbox& sandbox, const Findings& findings) const {
+  const bool current = findings.vm_epoch >= sandbox.epoch;
+  return {.vm = current ? findings.vm : VmReport::none,
+          .awaited = awaited_.contains(sandbox.id),
+          .idle = current && findings.idle,
+          .time = findings.trusted_time};
+}
+
 Step Reconciler::next_step(const Sandbox& sandbox, const Findings& findings) const {
-  return plan(sandbox.wanted, seen_of(sandbox, findings, awaited_.contains(sandbox.id)));
+  return plan(sandbox, seen_of(sandbox, findings));
 }
 
 void Reconciler::notice(const SandboxId& id, Findings findings) {
   if (!stopped_) schedule(id, std::move(findings));
 }
 
-Task<Reconciler::Outcome> Reconciler::reconcile(const SandboxId& id, Findings findings) {
+Task<Outcome> Reconciler::reconcile(const SandboxId& id, Findings findings) {
   if (stopped_) {
     auto refused = std::make_shared<Attempt>();
     refused->outcome = fail(Code::unavailable, "the server is stopping");
@@ -132,7 +109,7 @@ Reconciler::Work& Reconciler::schedule(const SandboxId& id, Findings findings) {
   return *work;
 }
 
-Task<Reconciler::Outcome> Reconciler::outcome_of(std::shared_ptr<Attempt> attempt) {
+Task<Outcome> Reconciler::outcome_of(std::shared_ptr<Attempt> attempt) {
   while (!attempt->outcome) co_await attempt->ended.wait();
   co_return *attempt->outcome;
 }
@@ -161,88 +138,61 @@ Task<void> Reconciler::work_on(std::shared_ptr<Reconciler> self, SandboxId id) {
   self->work_ended_.notify_all();
 }
 
-Task<Reconciler::Outcome> Reconciler::converge(const SandboxId& id, Work& work) {
+Task<Outcome> Reconciler::converge(const SandboxId& id, Work& work) {
   Outcome record =
       co_await database_->read([&](Connection& db) { return database::find_sandbox(db, id); });
   while (record && *record) {
     const Sandbox sandbox = **record;
-    switch (const Step step = next_step(sandbox, work.findings)) {
-      case Step::none: co_return record;
-      case Step::start: record = co_await start(sandbox, work); break;
-      case Step::abandon:
-      case Step::declare_lost:
-      case Step::expire: record = co_await give_up(sandbox, step, work.findings); break;
-      case Step::destroy: record = co_await destroy(sandbox, work); break;
+    const Step step = next_step(sandbox, work.findings);
+    if (step == Step::none) break;
+    record = co_await take(step, sandbox, work);
+  }
+  co_return record;
+}
+
+Task<Outcome> Reconciler::take(Step step, const Sandbox& sandbox, Work& work) {
+  Findings& findings = work.findings;
+  switch (step) {
+    case Step::start: {
+      const auto take_waiter = [&] { return awaited_.erase(sandbox.id) > 0; };
+      co_return co_await unless_killed(steps_->start(sandbox, take_waiter), sandbox, work);
+    }
+    case Step::pause:
+      merge(findings, {.vm = VmReport::alive, .vm_epoch = sandbox.epoch});
+      co_return co_await unless_killed(steps_->pause(sandbox), sandbox, work);
+    case Step::resume: co_return co_await unless_killed(steps_->resume(sandbox), sandbox, work);
+    case Step::salvage: co_return co_await steps_->salvage(sandbox, findings.death);
+    case Step::fall_back: co_return co_await steps_->fall_back(sandbox);
+    case Step::release:
+    case Step::destroy: {
+      auto record =
+          co_await (step == Step::release ? steps_->release(sandbox) : steps_->destroy(sandbox));
+      if (record) findings.vm = VmReport::none;
+      co_return record;
+    }
+    default: {
+      const Seen seen = seen_of(sandbox, findings);
+      // It is news only once: if the pause fails, the sandbox may be in use by the next try.
+      if (step == Step::doze) findings.idle = false;
+      co_return co_await steps_->wish(sandbox, step, seen, findings.death);
     }
   }
-  co_return record;
 }
 
-Task<Reconciler::Outcome> Reconciler::start(const Sandbox& sandbox, Work& work) {
-  CO_TRY_LET(request,
-             co_await database_->read([&](Connection& db) { return start_request(db, sandbox); }));
-  const uint64_t revision = request.rights.revision;
-  work.started.reset();
-  co_await both(start_vm(std::move(request), work), cut_start_short(sandbox, work));
-
-  const Result<void> started = *work.started;
-  // The project's ceiling may have changed meanwhile. A later change finds the VM on the node.
-  if (started) {
-    CO_TRY_LET(rights, co_await database_->read(
-                           [&](Connection& db) { return database::read_rights(db, sandbox.id); }));
-    if (rights.revision != revision)
-      CO_TRY(co_await node_.enforce(sandbox.id, sandbox.epoch, std::move(rights)));
-  }
-  const bool awaited = awaited_.erase(sandbox.id) > 0;
-  CO_TRY_LET(record, co_await database_->write_unsynced(
-                         [&, now = options_.now()](Connection& db) -> Outcome {
-                           TRY_LET(latest, database::find_sandbox(db, sandbox.id));
-                           if (!latest || latest->wanted == Wanted::gone) return latest;
-                           // The node has kept nothing of a start that failed, and neither do we.
-                           if (!started) TRY(database::erase_sandbox(db, sandbox.id));
-                           if (started && awaited)
-                             TRY(database::record_running(db, sandbox.id, now));
-                           return database::find_sandbox(db, sandbox.id);
-                         }));
-  if (!record && !started) co_return Failure(started.error());
-  co_return record;
-}
-
-Task<void> Reconciler::start_vm(node::StartSandbox request, Work& work) {
-  work.started = co_await node_.start(std::move(request));
-  work.changed.notify_all();
-}
-
-Task<void> Reconciler::cut_start_short(const Sandbox& sandbox, Work& work) {
-  while (!work.started && !work.findings.wanted_gone) co_await work.changed.wait();
-  // Its outcome does not matter: the next step is to destroy the sandbox in any case.
-  if (!work.started) std::ignore = co_await node_.destroy(sandbox.id, sandbox.epoch);
-}
-
-Task<Reconciler::Outcome> Reconciler::give_up(const Sandbox& sandbox, Step step,
-                                              const Findings& findings) {
-  return database_->write_unsynced(
-      [id = sandbox.id, step, findings, now = options_.now()](Connection& db) -> Outcome {
-        // A caller may have moved the deadline since the record was read.
-        TRY_LET(latest, database::find_sandbox(db, id));
-        if (!latest || plan(latest->wanted, seen_of(*latest, findings, false)) != step) {
-          return latest;
-        }
-        TRY(database::want_gone(db, id, reason_for(step, findings), now));
-        return database::find_sandbox(db, id);
-      });
-}
-
-Task<Reconciler::Outcome> Reconciler::destroy(const Sandbox& sandbox, Work& work) {
-  if (auto destroyed = co_await node_.destroy(sandbox.id, sandbox.epoch); !destroyed) {
-    co_return wrap(destroyed.error(), "destroy its VM");
-  }
-  work.findings.vm = VmReport::none;
-  co_return co_await database_->write_unsynced(
-      [&, now = options_.now()](Connection& db) -> Outcome {
-        TRY(database::record_ended(db, sandbox.id, now));
-        return database::find_sandbox(db, sandbox.id);
-      });
+// A kill does not wait for a guest, or a store, that is slow: it has the node fail the step.
+Task<Outcome> Reconciler::unless_killed(Task<Outcome> step, const Sandbox& sandbox, Work& work) {
+  std::optional<Outcome> outcome;
+  const auto run = [&]() -> Task<void> {
+    outcome = co_await std::move(step);
+    work.changed.notify_all();
+  };
+  const auto cut_short = [&]() -> Task<void> {
+    while (!outcome && !work.findings.wanted_gone) co_await work.changed.wait();
+    // A resume is in the next epoch. If this fails, the step after is to destroy it in any case.
+    if (!outcome) std::ignore = co_await node_.destroy(sandbox.id, sandbox.epoch + 1);
+  };
+  co_await both(run(), cut_short());
+  co_return *outcome;
 }
 
 }  // namespace airlock::control

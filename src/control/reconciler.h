@@ -7,10 +7,7 @@
 #include <string>
 
 #include "base/condition.h"
-#include "control/options.h"
-#include "database/database.h"
-#include "model/plan.h"
-#include "node/service.h"
+#include "control/steps.h"
 
 namespace airlock::control {
 
@@ -19,11 +16,12 @@ struct Findings {
   VmReport vm = VmReport::none;
   Epoch vm_epoch = 0;
   std::string death;
+  bool idle = false;
 
   // A time that deadlines may be held against: the patrol has seen that it follows no jump.
   std::optional<WallTime> trusted_time;
 
-  bool wanted_gone = false;  // Cuts short a start that is under way.
+  bool wanted_gone = false;  // Cuts short a step that is under way.
 };
 
 Findings findings_of(const node::HeldSandbox& held);
@@ -32,11 +30,8 @@ Findings findings_of(const node::HeldSandbox& held);
 // caller who goes away interrupts nothing. After a failure it tries again, ever more slowly.
 class Reconciler : public std::enable_shared_from_this<Reconciler> {
  public:
-  // The record once no step is left, if there is one.
-  using Outcome = Result<std::optional<Sandbox>>;
-
   Reconciler(Executor executor, std::shared_ptr<database::Database> database, node::Service& node,
-             Options options);
+             std::shared_ptr<Steps> steps, Options options);
 
   Step next_step(const Sandbox& sandbox, const Findings& findings) const;
 
@@ -44,7 +39,7 @@ class Reconciler : public std::enable_shared_from_this<Reconciler> {
   void notice(const SandboxId& id, Findings findings);
 
   // The same, but ends any pause after a failure. The task gives the outcome of that one attempt,
-  // which is made whether or not it is awaited.
+  // which is made whether or not it is awaited: the record, once no step is left.
   Task<Outcome> reconcile(const SandboxId& id, Findings findings = {});
 
   // A create calls these around its work: only a sandbox that is awaited gets started.
@@ -62,16 +57,14 @@ class Reconciler : public std::enable_shared_from_this<Reconciler> {
   static Task<Outcome> outcome_of(std::shared_ptr<Attempt> attempt);
   static Task<void> work_on(std::shared_ptr<Reconciler> self, SandboxId id);
   Task<Outcome> converge(const SandboxId& id, Work& work);
-
-  Task<Outcome> start(const Sandbox& sandbox, Work& work);
-  Task<void> start_vm(node::StartSandbox request, Work& work);
-  Task<void> cut_start_short(const Sandbox& sandbox, Work& work);
-  Task<Outcome> give_up(const Sandbox& sandbox, Step step, const Findings& findings);
-  Task<Outcome> destroy(const Sandbox& sandbox, Work& work);
+  Task<Outcome> take(Step step, const Sandbox& sandbox, Work& work);
+  Task<Outcome> unless_killed(Task<Outcome> step, const Sandbox& sandbox, Work& work);
+  Seen seen_of(const Sandbox& sandbox, const Findings& findings) const;
 
   Executor executor_;
   std::shared_ptr<database::Database> database_;
   node::Service& node_;
+  std::shared_ptr<Steps> steps_;
   Options options_;
 
   std::map<SandboxId, std::shared_ptr<Work>> work_;

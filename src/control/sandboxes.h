@@ -8,18 +8,13 @@
 #include <vector>
 
 #include "base/task.h"
-#include "control/options.h"
 #include "model/limits.h"
 #include "model/sandbox.h"
 #include "node/service.h"
 
-namespace airlock::database {
-class Database;
-}
-
 namespace airlock::control {
 
-class Reconciler;
+struct Parts;
 
 struct CreateSandbox {
   std::string template_name = "base";
@@ -81,8 +76,7 @@ struct SandboxPage {
 // sandbox is Code::gone to it. Any call may be cancelled.
 class Sandboxes {
  public:
-  Sandboxes(std::shared_ptr<database::Database> database, std::shared_ptr<Reconciler> reconciler,
-            node::Service& node, Clock now);
+  explicit Sandboxes(Parts& parts) : parts_(parts) {}
 
   // Returns once the guest answers. If it fails or is cancelled, no sandbox is left and its
   // idempotency key is free again. The same key and request give the first call's sandbox.
@@ -157,17 +151,9 @@ class Sandboxes {
 
  private:
   friend class Control;
-  Task<Result<void>> end_all();
+  Task<Result<void>> pause_all();
 
-  enum class Move { only_later, either_way };
-  Task<Result<Sandbox>> move_deadline(ProjectId project, SandboxId id, std::chrono::seconds timeout,
-                                      Move move);
-
-  std::shared_ptr<database::Database> database_;
-  std::shared_ptr<Reconciler> reconciler_;
-  node::Service& node_;
-  Clock now_;
-  bool closed_ = false;
+  Parts& parts_;
 };
 
 }  // namespace airlock::control

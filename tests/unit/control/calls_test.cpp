@@ -71,7 +71,7 @@ RIG_TEST(Create, GivesTheGuestItsIdentityAndCanBeFoundEveryWay) {
   const auto killed = FailsWith(Code::gone, "it was killed");
   EXPECT_THAT(co_await rig.sandboxes().find_by_id(sandbox.id), killed);
   EXPECT_THAT(co_await rig.sandboxes().find_by_token(sandbox.access_token), killed);
-  EXPECT_THAT(co_await rig.sandboxes().connect(rig.project, sandbox.id, 1s), killed);
+  EXPECT_THAT(co_await rig.sandboxes().connect(rig.project, sandbox.id, {1s}), killed);
   EXPECT_THAT(co_await rig.sandboxes().kill(rig.project, sandbox.id), killed);
   EXPECT_FALSE(co_await rig.sandboxes().find_by_token_that(is_it));
   EXPECT_EQ(co_await rig.story_of(sandbox.id),
@@ -134,7 +134,7 @@ RIG_TEST(Projects, AnothersSandboxLooksExactlyLikeAMissingOne) {
     EXPECT_THAT(co_await rig.sandboxes().get(other, id), missing);
     EXPECT_THAT(co_await rig.sandboxes().find(other, id), missing);
     EXPECT_THAT(co_await rig.sandboxes().events(other, id), missing);
-    EXPECT_THAT(co_await rig.sandboxes().connect(other, id, 1h), missing);
+    EXPECT_THAT(co_await rig.sandboxes().connect(other, id, {1h}), missing);
     EXPECT_THAT(co_await rig.sandboxes().set_timeout(other, id, 0s), missing);
     EXPECT_THAT(co_await rig.sandboxes().kill(other, id), missing);
   }
@@ -171,13 +171,16 @@ RIG_TEST(List, PagesShowEachSandboxOnceWhileOthersComeAndGo) {
 
 RIG_TEST(Connect, OnlyEverExtendsADeadline) {
   const SandboxId id = (co_await rig.create({.timeout = 60s})).id;
-  EXPECT_EQ(must(co_await rig.sandboxes().connect(rig.project, id, 10s)).deadline, rig.now + 60s);
-  EXPECT_EQ(must(co_await rig.sandboxes().connect(rig.project, id, 90s)).deadline, rig.now + 90s);
+  EXPECT_EQ(must(co_await rig.sandboxes().connect(rig.project, id, {10s})).sandbox.deadline,
+            rig.now + 60s);
+  EXPECT_EQ(must(co_await rig.sandboxes().connect(rig.project, id, {90s})).sandbox.deadline,
+            rig.now + 90s);
   must(co_await rig.sandboxes().set_timeout(rig.project, id, 5s));
   EXPECT_EQ(must(co_await rig.sandboxes().find_by_id(id)).deadline, rig.now + 5s);
 
   const SandboxId endless = (co_await rig.create()).id;
-  EXPECT_FALSE(must(co_await rig.sandboxes().connect(rig.project, endless, 10s)).deadline);
+  EXPECT_FALSE(
+      must(co_await rig.sandboxes().connect(rig.project, endless, {10s})).sandbox.deadline);
 }
 
 // Counts the syncs of the write-ahead logs that SQLite opens while it lives.
@@ -230,12 +233,12 @@ RIG_TEST(Durability, EachAcknowledgedChangeCostsOneSyncAndNothingElseCostsAny) {
   EXPECT_EQ(SyncCounter::take(), 1);
 
   const size_t written = must(read_file(rig.folder / "db-wal", 16 * MiB)).size();
-  must(co_await rig.sandboxes().connect(rig.project, id, 10s));
+  must(co_await rig.sandboxes().connect(rig.project, id, {10s}));
   co_await rig.two_sweeps();
   EXPECT_EQ(SyncCounter::take(), 0);
   EXPECT_EQ(must(read_file(rig.folder / "db-wal", 16 * MiB)).size(), written);
 
-  must(co_await rig.sandboxes().connect(rig.project, id, 90s));
+  must(co_await rig.sandboxes().connect(rig.project, id, {90s}));
   EXPECT_EQ(SyncCounter::take(), 1);
   must(co_await rig.sandboxes().kill(rig.project, id));
   EXPECT_EQ(SyncCounter::take(), 1);

@@ -23,11 +23,11 @@ Task<void> set_ceiling_during_start(Rig& rig) {
   co_await until([&] { return !rig.node.starts.empty(); });
   must(co_await rig.control->networks().set_ceiling("default", only("a.test")));
   rig.node.enforced.clear();  // A real node refuses rights for a sandbox that it is starting.
-  rig.node.make_starts_wait(false);
+  rig.node.make_calls_wait(false);
 }
 
 RIG_TEST(Networks, ACeilingThatComesDuringAStartHoldsBeforeTheCreateReturns) {
-  rig.node.make_starts_wait(true);
+  rig.node.make_calls_wait(true);
   std::optional<Sandbox> sandbox;
   co_await both(store(rig.create({.network = {.open = true}}), sandbox),
                 set_ceiling_during_start(rig));

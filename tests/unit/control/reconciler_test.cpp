@@ -10,11 +10,11 @@ using testing::HasSubstr;
 // Runs `meanwhile` while the node is in the middle of the create's start.
 Task<Result<Sandbox>> create_around(Rig& rig, CreateSandbox request,
                                     std::function<Task<void>(SandboxId)> meanwhile) {
-  rig.node.make_starts_wait(true);
+  rig.node.make_calls_wait(true);
   const auto interfere = [&, earlier = rig.node.starts.size()]() -> Task<void> {
     co_await until([&] { return rig.node.starts.size() > earlier; });
     co_await meanwhile(rig.node.starts.back().id);
-    rig.node.make_starts_wait(false);
+    rig.node.make_calls_wait(false);
   };
   std::optional<Result<Sandbox>> created;
   co_await both(store(rig.try_create(std::move(request)), created), interfere());
@@ -50,10 +50,10 @@ RIG_TEST(Start, AVmThatDiesMeanwhileFailsTheCreate) {
 }
 
 RIG_TEST(Start, ACreateThatIsCancelledLeavesNoSandbox) {
-  rig.node.make_starts_wait(true);
+  rig.node.make_calls_wait(true);
   EXPECT_FALSE(co_await unless(until([&] { return !rig.node.held.empty(); }),
                                rig.try_create({.idempotency_key = "key"})));
-  rig.node.make_starts_wait(false);
+  rig.node.make_calls_wait(false);
   EXPECT_THAT(co_await rig.story_of(rig.node.starts.at(0).id), HasSubstr("cut off"));
   EXPECT_TRUE(rig.node.held.empty());
   EXPECT_TRUE(co_await rig.try_create({.idempotency_key = "key"}));
@@ -86,21 +86,33 @@ RIG_TEST(Kill, ShutdownDoesNotWaitOutARetryAndTheNextStartFinishesIt) {
   EXPECT_TRUE(rig.node.held.empty());
 }
 
-RIG_TEST(EndAll, EndsRunningAndStartingSandboxesAndRefusesNewOnes) {
+RIG_TEST(PauseAll, PausesRunningSandboxesUntilTheirNextAccessEndsStartingOnesAndRefusesNewOnes) {
   const Sandbox running = co_await rig.create();
-  const auto created = co_await create_around(rig, {}, [&](SandboxId) -> Task<void> {
-    must(co_await rig.control->end_all());
+  const auto created = co_await create_around(rig, {}, [&](SandboxId starting) -> Task<void> {
+    const auto release = [&]() -> Task<void> {
+      co_await until([&] { return !rig.node.held.contains(starting); });
+      rig.node.make_calls_wait(false);
+    };
+    std::optional<Result<void>> paused;
+    co_await both(store(rig.control->pause_all(), paused), release());
+    must(*paused);
     EXPECT_TRUE(rig.node.held.empty());
   });
   EXPECT_THAT(created, FailsWith(Code::unavailable, "the server was stopped"));
-  EXPECT_THAT(co_await rig.find(running), FailsWith(Code::gone, "the server was stopped"));
+  EXPECT_THAT(co_await rig.find(running), FailsWith(Code::unavailable, "stopping"));
   EXPECT_THAT(co_await rig.try_create(), FailsWith(Code::unavailable, "stopping"));
+  co_await rig.stop();
+  co_await rig.start();
+  EXPECT_TRUE(rig.node.held.empty());
+  EXPECT_TRUE(co_await rig.find(running));
 }
 
-RIG_TEST(EndAll, SaysSoIfASandboxWouldNotEnd) {
-  co_await rig.create();
-  rig.node.destroys_to_fail = INT32_MAX;
-  EXPECT_THAT(co_await rig.control->end_all(), FailsWith(Code::internal, "the disk is busy"));
+RIG_TEST(PauseAll, SaysSoIfASandboxWouldNotPauseAndServesOn) {
+  const Sandbox sandbox = co_await rig.create();
+  rig.node.checkpoint_failure = Error{Code::no_space, "the disk is full"};
+  EXPECT_THAT(co_await rig.control->pause_all(), FailsWith(Code::no_space, "the disk is full"));
+  EXPECT_TRUE(co_await rig.find(sandbox));
+  EXPECT_TRUE(co_await rig.try_create());
 }
 
 RIG_TEST(Deadlines, EndASandboxAtItsTimeAndNotBefore) {
@@ -108,7 +120,7 @@ RIG_TEST(Deadlines, EndASandboxAtItsTimeAndNotBefore) {
   const Sandbox later = co_await rig.create({.timeout = 11s});
   const Sandbox extended = co_await rig.create({.timeout = 5s});
   const Sandbox endless = co_await rig.create();
-  must(co_await rig.sandboxes().connect(rig.project, extended.id, 60s));
+  must(co_await rig.sandboxes().connect(rig.project, extended.id, {60s}));
   rig.now += 10s;
   EXPECT_THAT(co_await rig.story_of(due.id), HasSubstr("it reached its timeout"));
   for (const Sandbox& sandbox : {later, extended, endless}) EXPECT_TRUE(co_await rig.find(sandbox));
@@ -136,9 +148,9 @@ RIG_TEST(Deadlines, GetAGracePeriodAfterAJumpOfTheClock) {
   EXPECT_EQ(must(co_await rig.find(sandbox)).deadline, rig.now + rig.options.grace);
 }
 
-RIG_TEST(Patrol, EndsASandboxWhoseVmDiedOrIsMissing) {
-  const Sandbox told = co_await rig.create();
-  const Sandbox untold = co_await rig.create();
+RIG_TEST(Patrol, EndsAThrowAwaySandboxWhoseVmDiedAndAnyOfWhichNothingIsLeft) {
+  const Sandbox told = co_await rig.create({.durable = false});
+  const Sandbox untold = co_await rig.create({.durable = false});
   const Sandbox missing = co_await rig.create();
   const Sandbox healthy = co_await rig.create();
   co_await rig.control->sandbox_died({healthy.id, 0, "word of an earlier epoch"});
@@ -205,35 +217,19 @@ RIG_TEST(Recovery, ACreateWhoseStartCannotBeRecordedFailsAndIsUndone) {
   EXPECT_TRUE(rig.node.held.empty());
 }
 
-// What kill -9 would leave: the database's files as they are, and the node's VMs.
-struct Wreck {
-  std::string point;
-  std::string file;
-  std::string log;
-  std::map<SandboxId, node::HeldSandbox> held;
-};
-
 RIG_TEST(Recovery, ACrashAtAnyStepOfACreateOrAKillLeavesOnlyTheBystander) {
   const Sandbox bystander = co_await rig.create();
-  std::vector<Wreck> wrecks;
-  rig.node.at = [&](const std::string& point) {
-    wrecks.push_back({point, must(read_file(rig.folder / "db", 16 * MiB)),
-                      must(read_file(rig.folder / "db-wal", 16 * MiB)), rig.node.held});
-  };
   const CreateSandbox request{.idempotency_key = "key"};
-  const Sandbox victim = co_await rig.create(request);
-  must(co_await rig.sandboxes().kill(rig.project, victim.id));
-  rig.node.at = [](const std::string&) {};
+  const auto create_and_kill = [&]() -> Task<void> {
+    must(co_await rig.sandboxes().kill(rig.project, (co_await rig.create(request)).id));
+  };
+  const auto wrecks = co_await rig.wrecks_of(create_and_kill());
+  const node::StartSandbox victim = rig.node.starts.back();
   EXPECT_GE(wrecks.size(), 4);
 
   for (const Wreck& wreck : wrecks) {
     SCOPED_TRACE(wreck.point);
-    co_await rig.stop();
-    must(replace_file(rig.folder / "db", wreck.file, 0600, Durability::survives_process));
-    must(replace_file(rig.folder / "db-wal", wreck.log, 0600, Durability::survives_process));
-    rig.node.held = wreck.held;
-    co_await rig.start();
-
+    co_await rig.start_from(wreck);
     const bool answered = wreck.point.ends_with("destroy");
     EXPECT_THAT(rig.node.held, ElementsAre(testing::Key(bystander.id)));
     EXPECT_EQ(must(co_await rig.find(bystander)), bystander);

@@ -3,92 +3,21 @@
 #include <functional>
 #include <map>
 
-#include "base/condition.h"
+#include "base/on_exit.h"
 #include "control/control.h"
 #include "support/async_test.h"
+#include "support/fake_node.h"
 
 namespace airlock::control {
 
-// Stands in for a node. It keeps the promises of node::Service, and runs no VM.
-class FakeNode final : public node::Service {
- public:
-  Task<Result<void>> start(node::StartSandbox sandbox) override {
-    starts.push_back(sandbox);
-    at("before start");
-    if (start_failure) co_return Failure(*start_failure);
-    held.insert_or_assign(sandbox.id, node::HeldSandbox{sandbox.id, sandbox.epoch});
-    while (starts_wait_ && held.contains(sandbox.id)) co_await changed_.wait();
-    at("after start");
-    co_return held.contains(sandbox.id) ? ok() : fail(Code::gone, "it was destroyed");
-  }
-
-  Task<Result<void>> enforce(SandboxId id, Epoch, egress::Rights rights) override {
-    enforced.insert_or_assign(id, std::move(rights));
-    if (held.contains(id)) held.at(id).lacks_rights = false;
-    co_return ok();
-  }
-
-  Task<Result<std::vector<node::SandboxDecisions>>> take_decisions(
-      std::optional<SandboxId>) override {
-    co_return std::exchange(decisions, {});
-  }
-
-  Task<Result<void>> destroy(SandboxId id, Epoch) override {
-    at("before destroy");
-    if (destroys_to_fail > 0) {
-      --destroys_to_fail;
-      co_return fail(Code::internal, "the disk is busy");
-    }
-    held.erase(id);
-    changed_.notify_all();
-    at("after destroy");
-    co_return ok();
-  }
-
-  Task<Result<void>> set_aside(SandboxId id) override {
-    held.erase(id);
-    aside.push_back(id);
-    co_return ok();
-  }
-
-  Task<Result<std::vector<node::HeldSandbox>>> list() override {
-    ++lists;
-    if (list_fails) co_return fail(Code::unavailable, "the node is away");
-    std::vector<node::HeldSandbox> all;
-    all.reserve(held.size());
-    for (const auto& [id, sandbox] : held) all.push_back(sandbox);
-    co_await sleep_for(0ms);  // The answer may be stale by the time that it arrives.
-    co_return all;
-  }
-
-  Task<Result<node::Status>> status() override {
-    co_return node::Status{.templates = {{must(TemplateId::parse("base")), {2, 1024, 10240}}}};
-  }
-
-  Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId) override {
-    co_return fail(Code::unsupported, "this node has no guests");
-  }
-
-  void make_starts_wait(bool wait) {
-    starts_wait_ = wait;
-    changed_.notify_all();
-  }
-
+// What kill -9 would leave: the database's files as they are, and what the node has.
+struct Wreck {
+  std::string point;
+  std::string file;
+  std::string log;
   std::map<SandboxId, node::HeldSandbox> held;
-  std::vector<node::StartSandbox> starts;
-  std::vector<SandboxId> aside;
-  std::map<SandboxId, egress::Rights> enforced;
-  std::vector<node::SandboxDecisions> decisions;
-  size_t lists = 0;
-
-  std::optional<Error> start_failure;
-  int destroys_to_fail = 0;
-  bool list_fails = false;
-  std::function<void(const std::string&)> at = [](const std::string&) {};
-
- private:
-  bool starts_wait_ = false;
-  Condition changed_;
+  std::map<SandboxId, int> state;
+  std::map<CheckpointId, int> kept;
 };
 
 inline Task<void> until(std::function<bool()> condition) {
@@ -109,6 +38,31 @@ struct Rig {
     control.reset();
   }
 
+  // One for each point of the node's calls that the work passes.
+  Task<std::vector<Wreck>> wrecks_of(Task<void> work) {
+    std::vector<Wreck> wrecks;
+    node.at = [&](const std::string& point) {
+      wrecks.push_back({point, must(read_file(folder / "db", 16 * MiB)),
+                        must(read_file(folder / "db-wal", 16 * MiB)), node.held, node.state,
+                        node.kept});
+    };
+    const OnExit unhook([&] { node.at = [](const std::string&) {}; });
+    co_await std::move(work);
+    co_return wrecks;
+  }
+
+  Task<void> start_from(const Wreck& wreck) {
+    co_await stop();
+    must(replace_file(folder / "db", wreck.file, 0600, Durability::survives_process));
+    must(replace_file(folder / "db-wal", wreck.log, 0600, Durability::survives_process));
+    node.held = wreck.held;
+    node.state = wreck.state;
+    node.kept = wreck.kept;
+    node.frozen.clear();
+    co_await start();
+  }
+
+  Checkpoints& checkpoints() const { return control->checkpoints(); }
   Sandboxes& sandboxes() const { return control->sandboxes(); }
   Accounts& accounts() const { return control->accounts(); }
 
@@ -137,14 +91,20 @@ struct Rig {
   }
 
   Task<void> two_sweeps() const {
-    return until([this, target = node.lists + 3] { return node.lists >= target; });
+    // The schedule lists too, on each tick.
+    return until([this, target = node.lists + 12] { return node.lists >= target; });
   }
 
   TemporaryFolder folder;
   FakeNode node;
   WallTime now = from_unix_ms(1'800'000'000'000);
-  Options options{
-      .now = [this] { return now; }, .tick = 1ms, .outage = 48h, .sweep = 2ms, .first_retry = 1ms};
+  Options options{.now = [this] { return now; },
+                  .lifecycle = {.disk_snapshot_every = 0s, .checkpoint_every = 0s},
+                  .key_file = folder / "key",
+                  .tick = 1ms,
+                  .outage = 48h,
+                  .sweep = 2ms,
+                  .first_retry = 1ms};
   BootstrapKeys keys;
   ProjectId project = ProjectId::generate();
   std::shared_ptr<Control> control;
@@ -159,7 +119,7 @@ inline Task<void> with_rig(Task<void> (*test)(Rig&)) {
   } catch (const std::exception& exception) {
     ADD_FAILURE() << exception.what();
   }
-  rig.node.make_starts_wait(false);
+  rig.node.make_calls_wait(false);
   if (rig.control) co_await rig.stop();
 }
 

@@ -1,0 +1,99 @@
+#include "control/parts.h"
+
+#include "control/lookups.h"
+#include "database/sandboxes.h"
+#include "model/transitions.h"
+
+namespace airlock::control {
+namespace {
+
+using database::Connection;
+
+bool is_at_rest(const Sandbox& sandbox) { return sandbox.is_running() || sandbox.is_paused(); }
+
+}  // namespace
+
+Failure stopping() { return fail(Code::unavailable, "the server is stopping"); }
+
+Task<Result<Sandbox>> Parts::find(const ProjectId& project, const SandboxId& id) const {
+  return database->read([project, id](Connection& db) { return find_own_live(db, project, id); });
+}
+
+Task<Result<Sandbox>> Parts::find_at_rest(const ProjectId& project, const SandboxId& id) const {
+  // Other callers may keep wishing, and a rollback that fails is followed by its undoing.
+  constexpr int max_rounds = 8;
+  std::string obstacle = "other calls keep pausing and resuming it";
+  for (int round = 0; round < max_rounds; ++round) {
+    CO_TRY_LET(sandbox, co_await find(project, id));
+    if (is_at_rest(sandbox)) co_return sandbox;
+    if (const auto outcome = co_await reconciler->reconcile(id); !outcome) {
+      obstacle = outcome.error().message;
+    }
+  }
+  co_return fail(Code::unavailable, "sandbox {} is neither running nor paused: {}", id.str(),
+                 obstacle);
+}
+
+Task<Result<Sandbox>> Parts::amend(const ProjectId& project, const SandboxId& id,
+                                   Change change) const {
+  return database->write(
+      [project, id, change, now = options.now()](Connection& db) -> Result<Sandbox> {
+        TRY_LET(sandbox, find_own_live(db, project, id));
+        const Sandbox before = sandbox;
+        TRY_LET(event, change(db, sandbox, now));
+        if (sandbox != before) TRY(database::update_sandbox(db, sandbox, event, now));
+        return std::move(sandbox);
+      });
+}
+
+Task<Result<Sandbox>> Parts::fulfil(const Sandbox& wished,
+                                    std::function<bool(const Sandbox&)> is_met) const {
+  const auto outcome = co_await reconciler->reconcile(wished.id);
+  CO_TRY_LET(sandbox, co_await find(wished.project, wished.id));
+  if (is_met(sandbox)) co_return sandbox;
+  if (outcome) {
+    // An attempt that was already under way has taken up the wish.
+    co_return fail(Code::unavailable, "{}",
+                   sandbox.trouble.empty() ? "another call came between" : sandbox.trouble);
+  }
+  // To a caller these two would say that the sandbox is no more.
+  Error error = outcome.error();
+  if (error.code == Code::gone || error.code == Code::not_found) error.code = Code::unavailable;
+  co_return Failure(std::move(error));
+}
+
+Task<Result<Sandbox>> Parts::wake(Sandbox sandbox) const {
+  if (sandbox.is_running()) co_return sandbox;
+  CO_TRY_LET(resting, co_await find_at_rest(sandbox.project, sandbox.id));
+  if (resting.is_running()) co_return resting;
+  if (!resting.pause.wakes) co_return paused(resting);
+  if (closed) co_return stopping();
+  CO_TRY_LET(wished, co_await amend(sandbox.project, sandbox.id,
+                                    [](Connection&, Sandbox& latest, WallTime) {
+                                      const bool wakes = latest.is_paused() && latest.pause.wakes;
+                                      return wakes ? wish_running(latest, Contents::full, {}) : "";
+                                    }));
+  auto woken = co_await fulfil(wished, [&](const Sandbox& latest) {
+    return latest.state == SandboxState::running && latest.epoch > resting.epoch;
+  });
+  if (!woken) co_return wrap(woken.error(), "wake the sandbox");
+  co_return woken;
+}
+
+Task<Result<CheckpointId>> Parts::present_of(const Sandbox& sandbox, Contents contents,
+                                             Cause cause) const {
+  if (sandbox.is_paused()) co_return sandbox.head.value();
+  const auto note = [](Connection&, Sandbox&, const Checkpoint& checkpoint) {
+    return fmt::format("checkpoint {} taken ({}, {})", checkpoint.id.str(),
+                       to_string(checkpoint.cause), to_string(checkpoint.contents));
+  };
+  // Clones of a guest that hangs would be of no use.
+  const bool needs_healthy_guest = cause != Cause::manual;
+  auto taken = co_await captures->take(sandbox, {contents, cause, needs_healthy_guest, note});
+  if (taken) co_return taken->id;
+  CO_TRY(co_await find(sandbox.project, sandbox.id));
+  if (taken.error().code == Code::gone) taken.error().code = Code::conflict;
+  co_return wrap(taken.error(), "take a checkpoint");
+}
+
+}  // namespace airlock::control

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "control/captures.h"
+#include "control/reconciler.h"
+
+namespace airlock::control {
+
+// What the calls of Sandboxes and Checkpoints work with.
+struct Parts {
+  std::shared_ptr<database::Database> database;
+  node::Service& node;
+  Options options;
+  std::shared_ptr<Captures> captures;
+  std::shared_ptr<Steps> steps;
+  std::shared_ptr<Reconciler> reconciler;
+  bool closed = false;  // The server is stopping, so nothing new may begin to run.
+
+  Task<Result<Sandbox>> find(const ProjectId& project, const SandboxId& id) const;
+
+  // The sandbox once it is running or paused, and on its way to neither.
+  Task<Result<Sandbox>> find_at_rest(const ProjectId& project, const SandboxId& id) const;
+
+  // Gives it once it runs, if it does so or wakes on access.
+  Task<Result<Sandbox>> wake(Sandbox sandbox) const;
+
+  // Changes the record durably, and logs the line that `change` gives.
+  using Change = std::function<Result<std::string>(database::Connection&, Sandbox&, WallTime)>;
+  Task<Result<Sandbox>> amend(const ProjectId& project, const SandboxId& id, Change change) const;
+
+  // Has the wish that was just recorded carried out, and says why if `is_met` is false after that.
+  Task<Result<Sandbox>> fulfil(const Sandbox& wished,
+                               std::function<bool(const Sandbox&)> is_met) const;
+
+  // The head of a paused sandbox, or else a new checkpoint.
+  Task<Result<CheckpointId>> present_of(const Sandbox& sandbox, Contents contents,
+                                        Cause cause) const;
+};
+
+Failure stopping();
+
+}  // namespace airlock::control

@@ -1,0 +1,180 @@
+// The calls of Sandboxes that make new ones.
+
+#include "base/digest.h"
+#include "control/lookups.h"
+#include "control/networks.h"
+#include "control/parts.h"
+#include "control/sandboxes.h"
+#include "database/accounts.h"
+#include "database/networks.h"
+#include "database/sandboxes.h"
+#include "database/snapshots.h"
+#include "model/egress/policy_json.h"
+
+namespace airlock::control {
+namespace {
+
+using database::Connection;
+
+std::string digest_of(const CreateSandbox& request, const TemplateId& template_id) {
+  std::string text = fmt::format("{} {}", template_id.str(), request.timeout.value_or(-1s).count());
+  for (const auto* pairs : {&request.metadata, &request.environment}) {
+    text += ';';
+    for (const auto& [name, value] : *pairs) {
+      text += fmt::format("{}:{}{}:{}", name.size(), name, value.size(), value);
+    }
+  }
+  text += json::serialize(to_json(request.network));
+  if (request.pause_on_timeout) text += fmt::format(" {}", to_string(*request.pause_on_timeout));
+  if (request.auto_resume) text += " wakes";
+  if (request.paused_retention) text += fmt::format(" {}", request.paused_retention->count());
+  if (request.durable) text += fmt::format(" {}", *request.durable);
+  return to_hex(sha256(text));
+}
+
+Result<void> check(const CreateSandbox& request) {
+  if (request.timeout) TRY(check_timeout("timeout", *request.timeout));
+  if (request.paused_retention) {
+    TRY(check_paused_retention("pausedRetentionSeconds", *request.paused_retention));
+  }
+  if (request.idempotency_key) {
+    TRY(check_idempotency_key("Idempotency-Key", *request.idempotency_key));
+  }
+  TRY(check_metadata("metadata", request.metadata));
+  return check_environment("envVars", request.environment);
+}
+
+Result<Sandbox> replay(const database::KeyedSandbox& earlier, const std::string& request_digest) {
+  if (earlier.request_digest != request_digest) {
+    return fail(Code::conflict, "this Idempotency-Key was used for a different request");
+  }
+  if (earlier.sandbox.state == SandboxState::starting) {
+    return fail(Code::already_exists, "the first call with this Idempotency-Key has not finished");
+  }
+  return earlier.sandbox;
+}
+
+Sandbox new_sandbox(ProjectId project, const Template& source,
+                    std::optional<std::chrono::seconds> timeout, WallTime now) {
+  return {.id = SandboxId::generate(),
+          .project = std::move(project),
+          .template_id = source.id,
+          .shape = source.shape,
+          .access_token = generate_access_token(),
+          .started_at = now,
+          .deadline = timeout ? std::optional(now + *timeout) : std::nullopt,
+          .head = source.checkpoint,
+          .born_from = source.checkpoint};
+}
+
+// Gives `sandbox`, or the one that an earlier call with the same key made.
+Result<Sandbox> record_wish(Connection& db, Sandbox sandbox, const CreateSandbox& request,
+                            bool durable_by_default) {
+  TRY_LET(project, database::find_project(db, sandbox.project.str()));
+  if (!project) return fail(Code::unauthenticated, "the API key's project has been deleted");
+
+  std::optional<database::Idempotency> idempotency;
+  if (request.idempotency_key) {
+    idempotency = {*request.idempotency_key, digest_of(request, sandbox.template_id)};
+    TRY_LET(earlier, database::find_sandbox_by_key(db, sandbox.project, idempotency->key));
+    if (earlier) return replay(*earlier, idempotency->request_digest);
+  }
+  Environment environment = request.environment;
+  if (sandbox.born_from) {
+    TRY(require_ready(db, *sandbox.born_from));
+    TRY_LET(inherited, database::read_snapshot_environment(db, sandbox.template_id));
+    environment.merge(inherited);
+    TRY(check_environment("envVars, with those of the snapshot,", environment));
+  }
+  sandbox.lifecycle = {request.pause_on_timeout, request.auto_resume, request.paused_retention,
+                       request.durable.value_or(project->durable.value_or(durable_by_default))};
+  TRY(database::insert_sandbox(db, sandbox, request.metadata, environment, idempotency));
+  TRY(take_on_policy(db, sandbox, request.network, sandbox.started_at));
+  return sandbox;
+}
+
+Result<void> record_children(Connection& db, const Sandbox& source,
+                             const std::vector<Sandbox>& children) {
+  // The environment and policy of one that has ended are gone.
+  TRY(find_own_live(db, source.project, source.id));
+  TRY(require_ready(db, *children.front().born_from));
+  TRY_LET(metadata, database::read_metadata(db, source.id));
+  TRY_LET(environment, database::read_environment(db, source.id));
+  TRY_LET(rights, database::read_rights(db, source.id));
+  for (const Sandbox& child : children) {
+    TRY(database::insert_sandbox(db, child, metadata, environment, std::nullopt));
+    TRY(database::write_policy(db, child.id, rights.policy));
+    TRY(database::add_event(db, child.id.str(), "a fork of " + source.id.str(), child.started_at));
+  }
+  return ok();
+}
+
+// The codes that tell a caller about its own request must not come from the node.
+Result<Sandbox> started(const Outcome& outcome) {
+  if (!outcome) {
+    Error error = outcome.error();
+    const bool telling = error.code == Code::exhausted || error.code == Code::no_space ||
+                         error.code == Code::timeout || error.code == Code::unavailable;
+    if (!telling) error.code = Code::internal;
+    return wrap(error, "start a sandbox");
+  }
+  const std::optional<Sandbox>& sandbox = *outcome;
+  if (sandbox && sandbox->wanted != Wanted::gone) return *sandbox;
+  return fail(Code::unavailable, "the sandbox ended as it started: {}",
+              sandbox ? sandbox->end_reason : "its VM failed to start");
+}
+
+}  // namespace
+
+Task<Result<Sandbox>> Sandboxes::create(ProjectId project, CreateSandbox request) {
+  CO_TRY(check(request));
+  CO_TRY_LET(source, co_await find_template(project, request.template_name));
+  const Sandbox wish =
+      new_sandbox(std::move(project), source, request.timeout, parts_.options.now());
+
+  // Nothing suspends between this check and the write, so pause_all() misses no sandbox.
+  if (parts_.closed) co_return stopping();
+  CO_TRY(parts_.reconciler->begin_awaiting(wish.id));
+  const OnExit leave(
+      [reconciler = parts_.reconciler, &wish] { reconciler->end_awaiting(wish.id); });
+  CO_TRY_LET(recorded, co_await parts_.database->write([&](Connection& db) {
+    return record_wish(db, wish, request, parts_.options.lifecycle.durable);
+  }));
+  if (recorded.id != wish.id) co_return recorded;
+  co_return started(co_await parts_.reconciler->reconcile(wish.id));
+}
+
+Task<Result<std::vector<Result<Sandbox>>>> Sandboxes::fork(ProjectId project, SandboxId id,
+                                                           ForkSandbox request) {
+  if (request.count < 1 || request.count > max_forks_at_once) {
+    co_return fail(Code::invalid_argument, "count must be from 1 to {}", max_forks_at_once);
+  }
+  if (request.timeout) CO_TRY(check_timeout("timeout", *request.timeout));
+  CO_TRY_LET(source, co_await parts_.find_at_rest(project, id));
+  CO_TRY_LET(checkpoint, co_await parts_.present_of(source, Contents::full, Cause::fork));
+
+  if (parts_.closed) co_return stopping();
+  const Template original{
+      .id = source.template_id, .shape = source.shape, .checkpoint = checkpoint};
+  std::vector<Sandbox> children;
+  const OnExit leave([reconciler = parts_.reconciler, &children] {
+    for (const Sandbox& child : children) reconciler->end_awaiting(child.id);
+  });
+  while (children.size() < request.count) {
+    children.push_back(new_sandbox(project, original, request.timeout, parts_.options.now()));
+    children.back().lifecycle = source.lifecycle;
+    CO_TRY(parts_.reconciler->begin_awaiting(children.back().id));
+  }
+  CO_TRY(co_await parts_.database->write(
+      [&](Connection& db) { return record_children(db, source, children); }));
+
+  std::vector<Task<Outcome>> attempts;
+  attempts.reserve(children.size());
+  for (const Sandbox& child : children) attempts.push_back(parts_.reconciler->reconcile(child.id));
+  std::vector<Result<Sandbox>> outcomes;
+  outcomes.reserve(attempts.size());
+  for (auto& attempt : attempts) outcomes.push_back(started(co_await std::move(attempt)));
+  co_return outcomes;
+}
+
+}  // namespace airlock::control

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "control/captures.h"
+#include "model/plan.h"
+
+namespace airlock::control {
+
+// A sandbox's record, if there is one.
+using Outcome = Result<std::optional<Sandbox>>;
+
+// Carries out what plan() asks for. Each step gives the record as it has left it. One that fails
+// takes back the wish where trying again is for the caller to decide.
+class Steps {
+ public:
+  Steps(std::shared_ptr<database::Database> database, node::Service& node,
+        std::shared_ptr<Captures> captures, Clock now);
+
+  // `take_waiter` says whether the create still waits, and is called once the node has answered.
+  Task<Outcome> start(const Sandbox& sandbox, std::function<bool()> take_waiter);
+
+  // For the steps that only record a wish. `death` is the node's word, if the VM has died.
+  Task<Outcome> wish(const Sandbox& sandbox, Step step, const Seen& seen, std::string death);
+
+  Task<Outcome> pause(const Sandbox& sandbox);
+  Task<Outcome> salvage(const Sandbox& sandbox, std::string death);
+  Task<Outcome> fall_back(const Sandbox& sandbox);
+  Task<Outcome> release(const Sandbox& sandbox);
+  Task<Outcome> resume(const Sandbox& sandbox);
+  Task<Outcome> destroy(const Sandbox& sandbox);
+
+  // Adds to the refusal of a checkpoint which other one the sandbox could be rolled back to.
+  Task<Error> offer_another(const Sandbox& sandbox, const CheckpointId& refused, Error error);
+
+ private:
+  // Changes the record as it stands now, unless it is wanted gone, and logs the line.
+  using Change = std::function<std::string(Sandbox&, WallTime)>;
+  Task<Outcome> amend(const SandboxId& id, Change change);
+
+  Task<Outcome> reread(const SandboxId& id);
+  Task<Result<void>> start_vm(const Sandbox& sandbox, std::optional<node::Origin> origin);
+  Task<Result<Contents>> restore(const Sandbox& sandbox, const CheckpointId& id);
+  Task<Result<std::vector<Checkpoint>>> find_available(const Sandbox& sandbox);
+
+  std::shared_ptr<database::Database> database_;
+  node::Service& node_;
+  std::shared_ptr<Captures> captures_;
+  Clock now_;
+};
+
+}  // namespace airlock::control
