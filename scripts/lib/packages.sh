@@ -14,7 +14,7 @@ build_packages() {
   echo clang-19 lld-19 cmake ninja-build ccache protobuf-compiler "$(boost_packages)" \
     libarchive-dev libcli11-dev libexpected-dev libfmt-dev libnghttp2-dev libprotobuf-dev \
     libseccomp-dev libsqlite3-dev libssl-dev libtomlplusplus-dev zlib1g-dev \
-    libidn2-dev libldns-dev libnftables-dev
+    libidn2-dev libldns-dev libnftables-dev libzstd-dev
 }
 
 run_packages() {

@@ -25,7 +25,7 @@ ORDER = [
 ]
 
 # A network will stand between control and a node, so this is all of node/ that they may share.
-NODE_SEAM = "node/service.h"
+NODE_SEAM = ("node/service.h", "node/archive_service.h")
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
@@ -37,8 +37,8 @@ def fault(folder: str, header: str) -> str | None:
         return "includes are written from src/"
     if header.startswith("boost/beast") and folder != "net":
         return "only net/ may include Beast"
-    if target == "node" and folder not in ("node", "cli") and header != NODE_SEAM:
-        return f"a node is reached only through {NODE_SEAM}"
+    if target == "node" and folder not in ("node", "cli") and header not in NODE_SEAM:
+        return f"a node is reached only through {' and '.join(NODE_SEAM)}"
     if target in ORDER and ORDER.index(target) > ORDER.index(folder):
         return f"{target}/ comes after {folder}/"
     return None

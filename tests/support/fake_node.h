@@ -154,7 +154,12 @@ class FakeNode : public node::Service, private node::ArchiveService {
   std::function<void(const std::string&)> at = [](const std::string&) {};
 
  private:
-  // ARCHIVE
+  static Task<Result<void>> down() { co_return fail(Code::unavailable, "the store is down"); }
+  Task<Result<void>> upload(CheckpointId) override { return down(); }
+  Task<Result<void>> copy_chunks(std::vector<node::ChunkPlace>, std::string) override {
+    return down();
+  }
+  Task<Result<void>> remove_object(std::string) override { return down(); }
 
   std::map<SandboxId, int> last_kept_;
   bool waits_ = false;
