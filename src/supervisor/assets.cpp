@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include <cstdlib>
 #include <filesystem>
@@ -13,6 +12,7 @@
 #include "base/log.h"
 #include "base/program.h"
 #include "base/units.h"
+#include "supervisor/initramfs.h"
 
 namespace airlock::supervisor {
 namespace {
@@ -90,20 +90,6 @@ Result<std::string> id_of(const std::string& asset) {
   return std::string(trim(id));
 }
 
-// One file in cpio's "newc" format. The kernel unpacks one archive after another.
-std::string cpio_entry(std::string_view name, mode_t mode, std::string_view contents) {
-  std::string entry = "070701";
-  const std::array<size_t, 13> fields = {
-      0, mode, 0, 0, 1, 0, contents.size(), 0, 0, 0, 0, name.size() + 1, 0};
-  for (const size_t field : fields) entry += fmt::format("{:08x}", field);
-  const auto pad = [&] { entry.resize((entry.size() + 3) / 4 * 4); };
-  entry.append(name).push_back('\0');
-  pad();
-  entry += contents;
-  pad();
-  return entry;
-}
-
 }  // namespace
 
 bool assets_are_prepared() {
@@ -143,10 +129,8 @@ Result<RuntimeId> install_runtime(const Layout& layout, const Assets& assets,
     if (firecracker) TRY(make_folder(folder + "/firecracker", 0755));
     for (const auto& program : programs) TRY(copy(*firecracker + program, folder + "/firecracker"));
     TRY_LET(modules, read_file(assets.runtime + "/modules.cpio", 64 * MiB));
-    return replace_file(
-        folder + "/guest/initramfs",
-        modules + cpio_entry("init", S_IFREG | 0755, init) + cpio_entry("TRAILER!!!", 0, ""), 0644,
-        Durability::survives_process);
+    return replace_file(folder + "/guest/initramfs", pack_initramfs(modules, init), 0644,
+                        Durability::survives_process);
   }));
   return id;
 }
