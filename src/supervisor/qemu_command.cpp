@@ -28,14 +28,15 @@ std::vector<std::string> qemu_command(const Machine& machine, DiskRate rate, con
   }
 
   // A checkpoint's state holds the devices alone. Its memory is a file that clones map privately.
+  // So is the empty file of a boot: on a full pool, a write to a shared mapping would kill the VMM.
   add("-global", "migration.send-configuration=off");
-  const auto ram = fmt::format("memory-backend-file,id=ram,size={}M", machine.shape.memory_mib);
+  add("-object",
+      fmt::format("memory-backend-file,id=ram,size={}M,mem-path={}/{},"
+                  "share=off,readonly=on,rom=off",
+                  machine.shape.memory_mib, machine.origin ? view.origin : view.own, memory_file));
   if (machine.origin) {
-    add("-object", fmt::format("{},mem-path={}/{},share=off,readonly=on,rom=off", ram, view.origin,
-                               memory_file));
     add("-incoming", fmt::format("file:{}/{}", view.origin, state_file));
   } else {
-    add("-object", fmt::format("{},mem-path={}/{},share=on", ram, view.own, memory_file));
     add("-kernel", view.guest + "/vmlinux");
     add("-initrd", view.guest + "/initramfs");
     add("-append", kernel_arguments(machine.backend));

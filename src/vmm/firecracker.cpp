@@ -89,6 +89,18 @@ class Microvm final : public Vm, public std::enable_shared_from_this<Microvm> {
     if (std::exchange(awaits_commit_, false)) baseline_ = Baseline{checkpoint};
   }
 
+  Task<Result<void>> freeze() override {
+    const auto turn = co_await turn_.lock();
+    frozen_ = true;
+    auto api = open_api();
+    co_return co_await api.call(pause_request());
+  }
+
+  Task<Result<void>> thaw() override {
+    frozen_ = false;
+    return resume_between_checkpoints();
+  }
+
  private:
   Api open_api() const { return {host().supervisor, machine().id}; }
 
@@ -108,16 +120,16 @@ class Microvm final : public Vm, public std::enable_shared_from_this<Microvm> {
     if (!baseline || !baseline->checkpoint)
       return make_own_file(memory, machine().shape.memory_mib * MiB);
     TRY(remove_tree(memory));
-    return clone_(
-        fmt::format("{}/{}", host().layout.checkpoint(*baseline->checkpoint), memory_file), memory,
-        own_file_mode);
+    return clone_(checkpoint_file(*baseline->checkpoint, memory_file), memory, own_file_mode);
   }
 
   Task<Result<void>> save(SnapshotType type, std::string folder) {
     OnExit if_still_paused([&] { spawn(executor_, insist_on_running(weak_from_this())); });
     auto api = open_api();
+    const Deadline began = steady_now();
     const auto saved = co_await pause_and_snapshot(api, type, folder);
-    const auto resumed = co_await api.call(resume_request());
+    const auto resumed = frozen_ ? ok() : co_await api.call(resume_request());
+    set_last_stop(steady_now() - began);
     if (resumed) if_still_paused.dismiss();
     co_return saved ? resumed : saved;
   }
@@ -151,6 +163,7 @@ class Microvm final : public Vm, public std::enable_shared_from_this<Microvm> {
 
   Task<Result<void>> resume_between_checkpoints() {
     const auto turn = co_await turn_.lock();
+    if (frozen_) co_return ok();
     auto api = open_api();
     co_return co_await api.call(resume_request());
   }
@@ -174,6 +187,7 @@ class Microvm final : public Vm, public std::enable_shared_from_this<Microvm> {
   Mutex turn_;
   std::optional<Baseline> baseline_;
   bool awaits_commit_ = false;
+  bool frozen_ = false;
   Fd last_dialled_;
 };
 

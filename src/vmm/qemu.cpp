@@ -32,20 +32,41 @@ class Qemu final : public Vm {
   }
 
   Task<Result<void>> checkpoint(std::string folder) override {
-    CO_TRY(co_await offload([&] { return get_ready(folder); }));
+    // An attempt changes the digests, so only committed() lets the next one use them.
+    auto baseline = std::exchange(baseline_, std::nullopt);
+    awaits_commit_ = false;
+    if (!baseline) digests_.clear();
+    CO_TRY(co_await offload(
+        [&] { return get_ready(baseline ? baseline : machine().origin, folder); }));
+    // What is written before the stop need only be compared during it.
+    if (!frozen_) CO_TRY(co_await lay_over_baseline(folder));
+    // A reflink has to flush its source first, which is better done while the guest runs.
+    CO_TRY(co_await offload([&] { return sync_path(own_file(disk_file)); }));
+
+    const Deadline began = steady_now();
     auto saved = co_await with_deadline(stop_and_save(folder), patient_deadline(5min),
                                         "QEMU did not save its state in time");
-    const auto running = co_await run_on();
+    const auto running = frozen_ ? ok() : co_await order("cont");
+    set_last_stop(steady_now() - began);
     CO_TRY(saved);
     CO_TRY(running);
-    co_return co_await offload([&] { return publish(state_file, folder); });
+    CO_TRY(co_await offload([&] { return finish(folder); }));
+    awaits_commit_ = true;
+    co_return ok();
   }
 
-  // The written pages are always counted from the origin.
-  void committed(const CheckpointId& /*checkpoint*/) override {}
+  void committed(const CheckpointId& checkpoint) override {
+    if (std::exchange(awaits_commit_, false)) baseline_ = checkpoint;
+  }
 
-  Task<Result<void>> run_on() {
-    return with_deadline(send_continue(), patient_deadline(10s), "QEMU does not answer");
+  Task<Result<void>> freeze() override {
+    frozen_ = true;
+    return order("stop");
+  }
+
+  Task<Result<void>> thaw() override {
+    frozen_ = false;
+    return order("cont");
   }
 
  private:
@@ -54,17 +75,22 @@ class Qemu final : public Vm {
     co_return co_await Qmp::greet(std::move(socket));
   }
 
-  Task<Result<void>> send_continue() {
+  Task<Result<void>> execute(std::string command) {
     CO_TRY_LET(qmp, co_await monitor());
-    co_return co_await qmp.execute("cont");
+    co_return co_await qmp.execute(std::move(command));
   }
 
-  // All that can be done before the guest stops: a reflink has to flush its source first.
-  Result<void> get_ready(const std::string& folder) const {
+  // A stop waits for the disk to be flushed.
+  Task<Result<void>> order(std::string command) {
+    return with_deadline(execute(command), patient_deadline(command == "stop" ? 60s : 10s),
+                         "QEMU does not answer");
+  }
+
+  Result<void> get_ready(const std::optional<CheckpointId>& baseline,
+                         const std::string& folder) const {
     TRY(make_own_file(own_file(state_file), 0));
-    TRY(sync_path(own_file(disk_file)));
-    if (!machine().origin) return sync_path(own_file(memory_file));
-    return reflink(origin_file(memory_file), in(folder, memory_file), 0600);
+    if (!baseline) return make_own_file(in(folder, memory_file), machine().shape.memory_mib * MiB);
+    return reflink(checkpoint_file(*baseline, memory_file), in(folder, memory_file), 0600);
   }
 
   Task<Result<void>> stop_and_save(std::string folder) {
@@ -74,22 +100,34 @@ class Qemu final : public Vm {
     json::object arguments{{"filename", in(JailView().own, state_file)}, {"live", false}};
     CO_TRY(co_await qmp.execute("xen-save-devices-state", std::move(arguments)));
     CO_TRY(co_await offload([&] { return publish(disk_file, folder); }));
-    if (!machine().origin) co_return co_await offload([&] { return publish(memory_file, folder); });
-    CO_TRY_LET(memory, co_await host().supervisor->open_memory(machine().id));
-    co_return co_await offload([&] { return lay_over_origin(memory, folder); });
+    co_return co_await lay_over_baseline(folder);
   }
 
   Result<void> publish(std::string_view name, const std::string& folder) const {
     return reflink(own_file(name), in(folder, name), checkpoint_file_mode);
   }
 
-  Result<void> lay_over_origin(const supervisor::ProcessMemory& memory,
-                               const std::string& folder) const {
-    TRY_LET(target, open_file(in(folder, memory_file), O_WRONLY));
-    if (fchmod(target.get(), checkpoint_file_mode) != 0) return fail_errno("protect the memory");
-    return copy_written_pages(memory, in(JailView().origin, memory_file),
-                              machine().shape.memory_mib * MiB, target);
+  Task<Result<void>> lay_over_baseline(std::string folder) {
+    CO_TRY_LET(memory, co_await host().supervisor->open_memory(machine().id));
+    co_return co_await offload([&]() -> Result<void> {
+      TRY_LET(target, open_file(in(folder, memory_file), O_WRONLY));
+      const JailView view;
+      return copy_written_pages(memory, in(machine().origin ? view.origin : view.own, memory_file),
+                                machine().shape.memory_mib * MiB, target, digests_);
+    });
   }
+
+  Result<void> finish(const std::string& folder) const {
+    if (chmod(in(folder, memory_file).c_str(), checkpoint_file_mode) != 0) {
+      return fail_errno("protect the memory");
+    }
+    return publish(state_file, folder);
+  }
+
+  std::optional<CheckpointId> baseline_;  // Without one, the origin.
+  PageDigests digests_;
+  bool awaits_commit_ = false;
+  bool frozen_ = false;
 };
 
 }  // namespace
@@ -107,7 +145,7 @@ Task<Result<std::shared_ptr<Vm>>> adopt_qemu(Host host, Machine machine,
                                              supervisor::JailedProcess jailed) {
   auto vm = std::make_shared<Qemu>(co_await this_executor, host, machine, std::move(jailed));
   // A monitor that does not answer is no reason to give up a guest that may.
-  if (const auto running = co_await vm->run_on(); !running) {
+  if (const auto running = co_await vm->thaw(); !running) {
     log::warn("adopt VM {}: {}", machine.id.str(), running.error().message);
   }
   co_return vm;

@@ -20,8 +20,23 @@ std::string Vm::own_file(std::string_view name) const {
   return fmt::format("{}/{}", host_.layout.vm_files(machine_.id), name);
 }
 
-std::string Vm::origin_file(std::string_view name) const {
-  return fmt::format("{}/{}", host_.layout.checkpoint(machine_.origin.value()), name);
+std::string Vm::checkpoint_file(const CheckpointId& checkpoint, std::string_view name) const {
+  return fmt::format("{}/{}", host_.layout.checkpoint(checkpoint), name);
+}
+
+// Neither call waits for a disk.
+std::optional<Duration> Vm::cpu_time() const {
+  const auto about = read_file(fmt::format("/proc/self/fdinfo/{}", process_.get())).value_or("");
+  for (const auto line : split(about, '\n')) {
+    if (!line.starts_with("Pid:")) continue;
+    const auto pid = parse_integer<pid_t>(trim(line.substr(4))).value_or(0);
+    clockid_t clock{};
+    timespec used{};
+    if (pid <= 0 || clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0)
+      break;
+    return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+  }
+  return std::nullopt;
 }
 
 std::string Vm::last_words() const {

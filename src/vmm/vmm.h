@@ -29,13 +29,23 @@ class Vm {
   virtual Task<Result<Fd>> dial() = 0;
 
   // Writes `state`, `memory` and `disk` of one instant into an empty folder of the pool, as files
-  // that the VMM cannot write, not yet synced. The VM runs on, whether or not this succeeds.
-  // One at a time.
+  // that the VMM cannot write, not yet synced. Unless it is frozen the VM runs on, whether or not
+  // this succeeds. One at a time.
   virtual Task<Result<void>> checkpoint(std::string folder) = 0;
 
   // Says that the last checkpoint is now stored under this id, and will be kept until the next one
   // is. That one may then be laid over it; without this call, it never is.
   virtual void committed(const CheckpointId& checkpoint) = 0;
+
+  // How long the last checkpoint kept the guest stopped.
+  Duration last_stop() const { return last_stop_; }
+
+  // Stops the guest until thaw(), or until the next server adopts it. Both can be repeated.
+  virtual Task<Result<void>> freeze() = 0;
+  virtual Task<Result<void>> thaw() = 0;
+
+  // That the VMM has used, or nothing if the host does not say.
+  std::optional<Duration> cpu_time() const;
 
   // Waits until the VMM ends, and says why it did. kill() must still follow.
   Task<std::string> ended();
@@ -51,15 +61,18 @@ class Vm {
 
   const Host& host() const { return host_; }
 
-  // The host's path of a file that the VMM sees in its own folder, or in its origin's.
+  void set_last_stop(Duration stop) { last_stop_ = stop; }
+
+  // The host's path of a file that the VMM sees in its own folder, or of a checkpoint's.
   std::string own_file(std::string_view name) const;
-  std::string origin_file(std::string_view name) const;
+  std::string checkpoint_file(const CheckpointId& checkpoint, std::string_view name) const;
 
  private:
   Host host_;
   Machine machine_;
   AsyncFd process_;
   Fd console_;
+  Duration last_stop_{};
 };
 
 // Boots the machine, or restores it if it has an origin. Its disk must be in Layout::vm_files(),

@@ -1,7 +1,8 @@
 #include "vmm/written_pages.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
-#include <vector>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -11,7 +12,7 @@ namespace airlock::vmm {
 namespace {
 
 constexpr uint64_t page = 4 * KiB;
-constexpr uint64_t pages_at_once = 1024;
+constexpr uint64_t pages_at_once = 128;
 
 // See the kernel's Documentation/admin-guide/mm/pagemap.rst.
 bool is_written(uint64_t entry) {
@@ -23,6 +24,25 @@ Result<void> read_exactly(const Fd& file, void* into, uint64_t size, uint64_t of
   const ssize_t got = pread(file.get(), into, size, static_cast<off_t>(offset));
   if (got < 0) return fail_errno("read the VMM's memory");
   if (static_cast<uint64_t>(got) != size) return fail(Code::unavailable, "the VMM has ended");
+  return {};
+}
+
+// `run` is whole pages, of which the first has this number.
+Result<void> write_changed(std::string_view run, uint64_t first, const Fd& target,
+                           PageDigests& digests) {
+  const uint64_t count = run.size() / page;
+  for (uint64_t from = 0, at = 0; at <= count; ++at) {
+    if (at < count) {
+      const uint64_t digest = std::max<uint64_t>(XXH3_64bits(&run[at * page], page), 1);
+      if (std::exchange(digests[first + at], digest) != digest) continue;
+    }
+    if (from < at) {
+      lseek(target.get(), static_cast<off_t>((first + from) * page), SEEK_SET);
+      const auto put = write_all(target.get(), run.substr(from * page, (at - from) * page));
+      if (!put) return wrap(put.error(), "write memory");
+    }
+    from = at + 1;
+  }
   return {};
 }
 
@@ -44,7 +64,8 @@ Result<uint64_t> find_mapping(std::string_view maps, std::string_view path, uint
 }
 
 Result<void> copy_written_pages(const supervisor::ProcessMemory& memory, std::string_view path,
-                                uint64_t size, const Fd& target) {
+                                uint64_t size, const Fd& target, PageDigests& digests) {
+  digests.resize(size / page);
   TRY_LET(maps, read_all(memory.maps.get(), 16 * MiB));
   TRY_LET(start, find_mapping(maps, path, size));
   std::vector<uint64_t> entries;
@@ -58,8 +79,7 @@ Result<void> copy_written_pages(const supervisor::ProcessMemory& memory, std::st
       const uint64_t offset = (first + (from - entries.begin())) * page;
       run.resize((to - from) * page);
       TRY(read_exactly(memory.mem, run.data(), run.size(), start + offset));
-      lseek(target.get(), static_cast<off_t>(offset), SEEK_SET);
-      if (auto put = write_all(target.get(), run); !put) return wrap(put.error(), "write memory");
+      TRY(write_changed(run, offset / page, target, digests));
       from = std::find_if(to, entries.end(), is_written);
     }
   }

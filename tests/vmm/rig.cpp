@@ -81,7 +81,8 @@ Task<void> Rig::run_and_clean_up(Task<void> (*test)(Rig&)) {
       layout,
       std::make_shared<supervisor::Client>(co_await this_executor, std::move(started.socket)),
       Settings().disk_rate,
-      must(node::Gateways::open(layout, must(node::load_gateway_settings({}))))};
+      must(node::Gateways::open(layout, must(node::load_gateway_settings({})))),
+      std::make_shared<node::Shelf>(layout)};
   if (!base) base = must(co_await node::boot_base_template(rig.host_, backend, runtime, image));
   rig.base_ = base;
   try {
@@ -100,7 +101,7 @@ Task<Result<Guest>> Rig::launch(std::optional<CheckpointId> origin, std::string 
   auto machine = base().new_machine();
   machine.origin = std::move(origin);
   const auto guest = guests_.emplace_back(std::make_shared<node::Instance>(host_, machine));
-  CO_TRY(co_await guest->launch(disk));
+  CO_TRY(co_await guest->launch({disk}));
   co_return guest;
 }
 
@@ -121,7 +122,7 @@ Task<Guest> Rig::boot(std::string disk) {
 Task<Guest> Rig::adopt(Guest from) {
   from->hang_up("another server takes over");
   const auto guest = guests_.emplace_back(std::make_shared<node::Instance>(host_, from->machine()));
-  must(co_await guest->adopt());
+  must(co_await guest->adopt({guest->machine()}));
   co_return guest;
 }
 

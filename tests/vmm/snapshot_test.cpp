@@ -1,7 +1,9 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <fstream>
 
+#include "storage/checkpoints.h"
 #include "vmm/rig.h"
 
 // What the guest, its callers and its neighbours see while a checkpoint is taken, or fails.
@@ -61,6 +63,61 @@ VMM_TEST(AForkOfAForkHasWhatEachAncestorWrote) {
     guest = co_await rig.restore(checkpoint);
   }
   EXPECT_EQ(co_await sh(guest, "cd /dev/shm; md5sum ?"), digests);
+}
+
+VMM_TEST(EachOfAChainOfCheckpointsHasItsOwnInstantWhateverAttemptsCameBetween) {
+  const auto guest = co_await rig.restore();
+  const auto fill = [&](char with) {
+    return sh(guest, fmt::format("tr '\\0' {} </dev/zero | dd of=/dev/shm/x bs=64k count=16 "
+                                 "iflag=fullblock conv=notrunc status=none; md5sum /dev/shm/x",
+                                 with));
+  };
+  std::vector<std::pair<CheckpointId, std::string>> taken;
+  for (const char with : {'a', 'b', 'a'}) {
+    const auto digest = co_await fill(with);
+    if (with == 'b') {
+      const auto lost = CheckpointId::generate();
+      must(co_await guest->vm().checkpoint(
+          must(storage::draft_checkpoint(rig.host().layout, lost))));
+      must(storage::abandon_checkpoint(rig.host().layout, lost));
+    }
+    taken.emplace_back(must(co_await rig.checkpoint(guest)), digest);
+  }
+  for (const auto& [checkpoint, digest] : taken) {
+    EXPECT_EQ(co_await sh(co_await rig.restore(checkpoint), "md5sum /dev/shm/x"), digest);
+  }
+}
+
+size_t count_differing_pages(const std::string& one, const std::string& other) {
+  std::ifstream first(one), second(other);
+  std::array<char, 4096> page{}, other_page{};
+  size_t count = 0;
+  while (first.read(page.data(), page.size()) && second.read(other_page.data(), page.size())) {
+    count += page != other_page ? 1 : 0;
+  }
+  EXPECT_TRUE(first.eof());
+  return count;
+}
+
+VMM_TEST(AFrozenGuestStaysSoThroughCheckpointsAndRunsOnWhenThawed) {
+  const auto guest = co_await rig.restore();
+  const auto counter = co_await start_line(
+      guest, "until [[ -e /over ]]; do echo $((n++)) >/dev/shm/count; done; echo done");
+  co_await sh(guest, "until [[ -e /dev/shm/count ]]; do sleep 0.1; done");
+  const auto busy = guest->vm().cpu_time();
+  must(co_await guest->freeze());
+  const auto memory_of = [&](const CheckpointId& id) {
+    return rig.host().layout.checkpoint(id) + "/memory";
+  };
+  const auto first = must(co_await rig.checkpoint(guest));
+  // Firecracker queues a vsock reset for the guest at each snapshot.
+  EXPECT_LE(
+      count_differing_pages(memory_of(must(co_await rig.checkpoint(guest))), memory_of(first)), 2);
+  must(co_await guest->thaw());
+  co_await sh(guest, "touch /over");
+  EXPECT_EQ(must(co_await output_of(*counter)), "done\n");
+  EXPECT_GT(guest->vm().cpu_time().value(), busy.value());
+  EXPECT_EQ(co_await sh(co_await rig.restore(first), "ls /dev/shm"), "count\n");
 }
 
 VMM_TEST(ASnapshotThatTheVmmCannotWriteIsQuotedAndCostsNothing) {
