@@ -17,4 +17,5 @@ foreach(folder ${folders})
 endforeach()
 
 include(fuzz/targets.cmake OPTIONAL)
+include(objects/targets.cmake OPTIONAL)
 include(vmm/targets.cmake OPTIONAL)

@@ -12,9 +12,10 @@ boost_packages() {
 
 build_packages() {
   echo clang-19 lld-19 cmake ninja-build ccache protobuf-compiler "$(boost_packages)" \
+    libxxhash-dev libzstd-dev \
     libarchive-dev libcli11-dev libexpected-dev libfmt-dev libnghttp2-dev libprotobuf-dev \
     libseccomp-dev libsqlite3-dev libssl-dev libtomlplusplus-dev zlib1g-dev \
-    libidn2-dev libldns-dev libnftables-dev libzstd-dev
+    libidn2-dev libldns-dev libnftables-dev libpugixml-dev
 }
 
 run_packages() {

@@ -45,6 +45,14 @@ install_node() {
   node_suits_the_sdk || die "could not install Node 22.19 or later"
 }
 
+# Puts SeaweedFS, an S3 server, on the PATH. Debian has no package of it, so this takes micromamba.
+install_seaweedfs() {
+  PATH=$PATH:$tools/seaweedfs/bin
+  if command -v weed >/dev/null || ! command -v micromamba >/dev/null; then return; fi
+  micromamba create --quiet --yes --root-prefix "$tools/mamba" --prefix "$tools/seaweedfs" \
+    --override-channels --channel conda-forge 'seaweedfs>=4.18,<5'
+}
+
 npm_packages() { echo npm; }
 
 install_javascript() {

@@ -29,6 +29,12 @@ Result<Candidates> look_up(const Address& address, int flags) {
   return Candidates(found, &freeaddrinfo);
 }
 
+// Their own, so that a resolver that is down holds up no other work.
+Workers& look_up_workers() {
+  static Workers workers(4);
+  return workers;
+}
+
 void set_option(const Fd& socket, int level, int option, int value) {
   setsockopt(socket.get(), level, option, &value, sizeof value);
 }
@@ -126,7 +132,7 @@ Result<Listener> listen_on(std::string_view host_and_port) {
 
 Task<Result<Fd>> connect_to(Address address) {
   auto candidates = look_up(address, AI_NUMERICHOST);
-  if (!candidates) candidates = co_await offload([&] { return look_up(address, 0); });
+  if (!candidates) candidates = co_await look_up_workers().run([&] { return look_up(address, 0); });
   if (!candidates) co_return Failure(candidates.error());
   for (const addrinfo* candidate = candidates->get();; candidate = candidate->ai_next) {
     auto socket = co_await connect_at(*candidate);

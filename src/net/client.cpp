@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "net/http1/connection.h"
 #include "net/http1/head.h"
+#include "net/roots.h"
 
 namespace airlock::net {
 namespace {
@@ -26,8 +27,11 @@ Task<Result<Response>> fetch_whole(Client client, Request request, size_t body_l
 
 class Client::Pool {
  public:
-  Pool(Address address, std::string host, std::string prefix)
-      : address_(std::move(address)), host_(std::move(host)), prefix_(std::move(prefix)) {}
+  Pool(Address address, std::string host, std::string prefix, std::optional<TlsTrust> trust)
+      : address_(std::move(address)),
+        host_(std::move(host)),
+        prefix_(std::move(prefix)),
+        trust_(std::move(trust)) {}
   explicit Pool(Fd socket) : given_(std::move(socket)) {}
 
   Result<std::string> format(Request& request, Framing framing) const {
@@ -46,8 +50,15 @@ class Client::Pool {
     if (given_) co_return std::make_unique<Connection>(executor, std::move(given_));
     if (!address_) co_return fail(Code::unavailable, "the connection is closed, or is in use");
     CO_TRY_LET(socket, co_await connect_to(*address_));
-    co_return std::make_unique<Connection>(executor, std::move(socket));
+    auto connection = std::make_unique<Connection>(executor, std::move(socket));
+    if (trust_) {
+      const auto secured = co_await connection->secure(*trust_, address_->host);
+      if (!secured) co_return wrap(secured.error(), "connect to {}", address_->str());
+    }
+    co_return connection;
   }
+
+  void close_idle() { idle_.clear(); }
 
   void give_back(std::unique_ptr<Connection> connection) {
     if (idle_.size() < max_idle_connections) idle_.push_back(std::move(connection));
@@ -57,6 +68,7 @@ class Client::Pool {
   std::optional<Address> address_;
   std::string host_ = "localhost";
   std::string prefix_;
+  std::optional<TlsTrust> trust_;
   Fd given_;
   std::vector<std::unique_ptr<Connection>> idle_;
 };
@@ -130,12 +142,11 @@ class Client::PooledCall final : public Call {
 };
 
 Result<Client> Client::for_url(std::string_view url) {
-  constexpr std::string_view scheme = "http://";
-  if (to_lower(url).starts_with("https://")) {
-    return fail(Code::unsupported, "https is not supported yet; use an http:// URL");
-  }
+  const bool secure = to_lower(url).starts_with("https://");
+  const std::string_view scheme = secure ? "https://" : "http://";
   // The URL is not quoted, as it may hold a password.
-  const auto invalid = fail(Code::invalid_argument, "the URL must look like http://host:port");
+  const auto invalid =
+      fail(Code::invalid_argument, "the URL must look like http://host:port or https://host");
   if (!to_lower(url).starts_with(scheme)) return invalid;
   url.remove_prefix(scheme.size());
 
@@ -143,10 +154,18 @@ Result<Client> Client::for_url(std::string_view url) {
   auto prefix = url.substr(host.size());
   while (prefix.ends_with('/')) prefix.remove_suffix(1);
   const bool has_port = !host.ends_with(']') && host.find(':') != std::string::npos;
-  auto address = Address::parse(has_port ? host : host + ":80");
+  auto address = Address::parse(has_port ? host : host + (secure ? ":443" : ":80"));
   if (!address || prefix.find_first_of("?#") != std::string_view::npos) return invalid;
-  return Client(std::make_shared<Pool>(std::move(*address), host, std::string(prefix)));
+  std::optional<TlsTrust> trust;
+  if (secure) {
+    TRY_LET(roots, trust_of_host());
+    trust = std::move(roots);
+  }
+  return Client(
+      std::make_shared<Pool>(std::move(*address), host, std::string(prefix), std::move(trust)));
 }
+
+void Client::close_idle() { pool_->close_idle(); }
 
 Client Client::over(Fd socket) { return Client(std::make_shared<Pool>(std::move(socket))); }
 

@@ -36,7 +36,9 @@ class Call : public BodyReader {
 // Once used, it must not outlive the event loop.
 class Client {
  public:
-  // "http://host:port", with an optional path that goes before every target. Calls may overlap.
+  // "http://host:port" or "https://host", with an optional path that goes before every target.
+  // Calls may overlap. For https it reads trust_of_host() now, and a call to a server whose
+  // certificate fails gives Code::unauthenticated.
   static Result<Client> for_url(std::string_view url);
 
   // Over a socket that is already connected: one call at a time, until either side closes it.
@@ -51,6 +53,9 @@ class Client {
   // Sends the head of a request whose body is streamed: chunked, if it has no length. Its
   // `body`, if any, is the first piece.
   Task<Result<std::unique_ptr<Call>>> open(Request request, std::optional<uint64_t> length);
+
+  // For when one kept connection has proved dead: the others may have died as silently.
+  void close_idle();
 
  private:
   class Pool;

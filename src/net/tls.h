@@ -9,7 +9,7 @@
 
 struct ssl_ctx_st;
 
-// TLS 1.2 and 1.3 over any stream. Nothing here needs a file.
+// TLS 1.2 and 1.3 over any stream. Nothing here needs a file: net/roots.h reads the host's.
 namespace airlock::net {
 
 // The roots that servers are verified by.

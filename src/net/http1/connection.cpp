@@ -1,5 +1,6 @@
 #include "net/http1/connection.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -26,6 +27,16 @@ iovec as_iovec(std::string_view bytes) { return {const_cast<char*>(bytes.data())
 
 }  // namespace
 
+Task<Result<void>> Connection::secure(TlsTrust trust, std::string host) {
+  const auto executor = co_await this_executor;
+  Fd copy(fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0));
+  if (!copy) co_return Failure(error_from_errno(errno));
+  CO_TRY_LET(secured, co_await connect_tls(socket_stream(executor, std::move(copy)),
+                                           std::move(trust), std::move(host)));
+  tls_ = std::move(secured.stream);
+  co_return ok();
+}
+
 Task<Result<void>> Connection::wait_for_input() {
   if (has_buffered_input()) co_return ok();
   input_.release();
@@ -48,7 +59,22 @@ Task<Result<void>> Connection::send(std::string_view first, std::string_view sec
   const auto turn = co_await sending_.lock();
   if (!can_send()) co_return closed();
   OnExit unfinished([this] { cut_short_ = true; });
-  std::array parts = {first, second, third};
+  const std::array parts = {first, second, third};
+  CO_TRY(co_await (tls_ ? until(deadline, send_secured(parts), "the peer stopped reading")
+                        : send_plain(parts, deadline)));
+  unfinished.dismiss();
+  co_return ok();
+}
+
+Task<Result<void>> Connection::send_secured(std::array<std::string_view, 3> parts) {
+  for (const auto part : parts) {
+    if (!co_await tls_->write_all(part)) co_return closed();
+  }
+  co_return ok();
+}
+
+Task<Result<void>> Connection::send_plain(std::array<std::string_view, 3> parts,
+                                          Deadline deadline) {
   while (!std::ranges::all_of(parts, &std::string_view::empty)) {
     std::array vectors = {as_iovec(parts[0]), as_iovec(parts[1]), as_iovec(parts[2])};
     const msghdr message{.msg_iov = vectors.data(), .msg_iovlen = vectors.size()};
@@ -65,7 +91,6 @@ Task<Result<void>> Connection::send(std::string_view first, std::string_view sec
       left -= taken;
     }
   }
-  unfinished.dismiss();
   co_return ok();
 }
 
@@ -92,6 +117,11 @@ Task<void> Connection::linger(Deadline deadline) {
     const auto count = co_await until(deadline, input_.fill(), "");
     if (!count || *count == 0) co_return;
   }
+}
+
+void Connection::close() {
+  if (tls_) tls_->reset();
+  socket_.close();
 }
 
 void Connection::reset() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string_view>
 
@@ -7,6 +8,7 @@
 #include "base/condition.h"
 #include "net/http1/framing.h"
 #include "net/http1/reader.h"
+#include "net/tls.h"
 
 namespace airlock::net::http1 {
 
@@ -15,8 +17,12 @@ namespace airlock::net::http1 {
 class Connection {
  public:
   Connection(const Executor& executor, Fd socket)
-      : socket_(executor, std::move(socket)),
-        input_([this](std::span<char> room) { return socket_.read_some(room); }) {}
+      : socket_(executor, std::move(socket)), input_([this](std::span<char> room) {
+          return tls_ ? tls_->read_some(room) : socket_.read_some(room);
+        }) {}
+
+  // For a client, before anything is sent. From here on everything goes through TLS.
+  Task<Result<void>> secure(TlsTrust trust, std::string host);
 
   // Ends when there is something to read or the peer has left. It holds no buffer meanwhile.
   Task<Result<void>> wait_for_input();
@@ -46,15 +52,18 @@ class Connection {
   Task<void> linger(Deadline deadline);
 
   bool can_send() const { return !cut_short_ && socket_.get() >= 0; }
-  void close() { socket_.close(); }
+  void close();
 
   // Closes so that the peer sees an error rather than an end.
   void reset();
 
  private:
   bool polls(short events) const;
+  Task<Result<void>> send_plain(std::array<std::string_view, 3> parts, Deadline deadline);
+  Task<Result<void>> send_secured(std::array<std::string_view, 3> parts);
 
   AsyncFd socket_;
+  StreamPtr tls_;  // Over a second descriptor of the same socket.
   Reader input_;
   Mutex sending_;
   bool cut_short_ = false;

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/on_exit.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "base/workers.h"
 #include "storage/objects/folder_listing.h"
 #include "storage/objects/keys.h"
@@ -60,7 +61,8 @@ Failure broken(const Error& cause) {
 // The store's work, all of which blocks. Any thread may call it.
 class Folder {
  public:
-  explicit Folder(std::string root) : root_(std::move(root)), listing_(root_) {}
+  Folder(std::string root, uint64_t keep_free)
+      : root_(std::move(root)), keep_free_(keep_free), listing_(root_) {}
 
   Result<void> put(const std::string& key, std::string_view bytes) {
     TRY(check_key(key));
@@ -138,6 +140,11 @@ class Folder {
     std::unique_lock lock(tree_);
     TRY(make_folders(drafts()));
     lock.unlock();
+    TRY_LET(free, free_space(root_));
+    if (free < keep_free_ + bytes.size()) {
+      return fail(Code::no_space, "its disk is full, but for {} that are left to others",
+                  human_size(free));
+    }
 
     TRY_LET(file, open_file(draft, O_WRONLY | O_CREAT | O_EXCL));
     OnExit discard([&] { ::unlink(draft.c_str()); });
@@ -155,6 +162,7 @@ class Folder {
   }
 
   const std::string root_;
+  const uint64_t keep_free_;
   std::once_flag cleared_;
 
   // Held to make, enter or remove a folder, so that nobody relies on one that is not yet durable.
@@ -164,7 +172,7 @@ class Folder {
 
 class FolderStore final : public ObjectStore {
  public:
-  explicit FolderStore(std::string root) : folder_(std::move(root)) {}
+  FolderStore(std::string root, uint64_t keep_free) : folder_(std::move(root), keep_free) {}
 
   Task<Result<void>> put(std::string key, std::string bytes) override {
     co_return co_await workers().run([&] { return folder_.put(key, bytes); });
@@ -200,8 +208,8 @@ class FolderStore final : public ObjectStore {
 
 }  // namespace
 
-std::shared_ptr<ObjectStore> open_folder_store(std::string path) {
-  return std::make_shared<FolderStore>(std::move(path));
+std::shared_ptr<ObjectStore> open_folder_store(std::string path, uint64_t keep_free) {
+  return std::make_shared<FolderStore>(std::move(path), keep_free);
 }
 
 }  // namespace airlock::storage

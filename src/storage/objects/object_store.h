@@ -15,11 +15,12 @@ struct StoredObject {
 };
 
 struct ObjectPage {
-  std::vector<StoredObject> objects;  // In the order of their keys.
+  std::vector<StoredObject> objects;  // In the store's order, which need not be that of bytes.
   bool more = false;
 };
 
-// Named blobs, each written whole. A key is segments of [a-z0-9._-], joined by "/".
+// Named blobs, each written whole. A key is segments of [a-z0-9._-], joined by "/", and must not
+// also be the folder of another.
 //
 // Calls may overlap. Each tries again after a passing fault and ends within a deadline of its own:
 // Code::unavailable if the store stayed out of reach, Code::no_space if it is full.
@@ -39,7 +40,7 @@ class ObjectStore {
   // An object that is not there counts as removed.
   virtual Task<Result<void>> remove(std::string key) = 0;
 
-  // Up to 1,000 keys that start with `prefix` and sort after `after`.
+  // Up to 1,000 keys that start with `prefix` and come after `after`.
   virtual Task<Result<ObjectPage>> list(std::string prefix, std::string after) = 0;
 };
 

@@ -148,9 +148,10 @@ TEST(Address, NeedsAHostAndAPort) {
   }
 }
 
-TEST(Client, TakesOnlyPlainHttpUrls) {
-  EXPECT_THAT(Client::for_url("https://localhost"), FailsWith(Code::unsupported, "https"));
-  for (const auto* url : {"localhost:80", "http://", "http://u:p@localhost", "http://h/?q"}) {
+TEST(Client, TakesOnlyHttpAndHttpsUrls) {
+  EXPECT_TRUE(Client::for_url("https://localhost"));
+  for (const auto* url :
+       {"localhost:80", "http://", "http://u:p@localhost", "http://h/?q", "ftp://h"}) {
     EXPECT_THAT(Client::for_url(url), FailsWith(Code::invalid_argument, "http://host:port"));
   }
   EXPECT_TRUE(Client::for_url("http://[::1]"));
