@@ -31,9 +31,11 @@ Task<void> serve(std::shared_ptr<Services> services, net::Exchange& exchange) {
 }  // namespace
 
 net::Handler make_handler(control::Accounts& accounts, control::Sandboxes& sandboxes,
-                          control::Networks& networks, std::string domain, Hooks hooks) {
-  auto services = std::make_shared<Services>(Services{
-      accounts, sandboxes, networks, std::move(domain), EndWatch(sandboxes), std::move(hooks)});
+                          control::Checkpoints& checkpoints, control::Networks& networks,
+                          std::string domain, Hooks hooks) {
+  auto services = std::make_shared<Services>(Services{accounts, sandboxes, checkpoints, networks,
+                                                      std::move(domain), EndWatch(sandboxes),
+                                                      std::move(hooks)});
   return [services](net::Exchange& exchange) { return serve(services, exchange); };
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "control/accounts.h"
+#include "control/checkpoints.h"
 #include "control/networks.h"
 #include "control/sandboxes.h"
 #include "net/exchange.h"
@@ -20,7 +21,8 @@ struct Hooks {
 // `<port>-<id>.<domain>`, where the domain may end in a port. The control plane must outlive every
 // call of the handler.
 net::Handler make_handler(control::Accounts& accounts, control::Sandboxes& sandboxes,
-                          control::Networks& networks, std::string domain, Hooks hooks);
+                          control::Checkpoints& checkpoints, control::Networks& networks,
+                          std::string domain, Hooks hooks);
 
 // Answers every route with 503, until the handler above can be made.
 Task<void> answer_not_ready(net::Exchange& exchange);

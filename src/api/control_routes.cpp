@@ -36,11 +36,25 @@ constexpr auto routes = std::to_array<Route>({
     {"GET", "/sandboxes/{}/logs", get_sandbox_logs_v1},
     {"GET", "/v2/sandboxes/{}/logs", get_sandbox_logs_v2},
     {"GET", "/templates/aliases/{}", get_template_alias},
+    {"POST", "/sandboxes/{}/pause", pause_sandbox},
+    {"POST", "/sandboxes/{}/resume", resume_sandbox},
+    {"PUT", "/sandboxes/{}/paused-retention", set_paused_retention},
+    {"POST", "/sandboxes/{}/fork", fork_sandbox},
+    {"POST", "/sandboxes/{}/snapshots", create_snapshot},
+    {"GET", "/snapshots", list_snapshots},
+    {"DELETE", "/templates/{}", delete_template},
 
     {"GET", "/airlock/v1/status", get_status, Key::either},
     {"POST", "/airlock/v1/sandboxes", create_lasting_sandbox},
     {"POST", "/airlock/v1/sandboxes/{}/exec", exec_command},
     {"POST", "/airlock/v1/sandboxes/{}/processes/{}/signal", signal_command},
+    {"GET", "/airlock/v1/sandboxes/{}", get_sandbox_state},
+    {"POST", "/airlock/v1/sandboxes/{}/resume", resume_lasting_sandbox},
+    {"POST", "/airlock/v1/sandboxes/{}/fork", fork_lasting_sandbox},
+    {"POST", "/airlock/v1/sandboxes/{}/checkpoints", take_checkpoint},
+    {"GET", "/airlock/v1/sandboxes/{}/checkpoints", list_checkpoints},
+    {"DELETE", "/airlock/v1/sandboxes/{}/checkpoints/{}", delete_checkpoint},
+    {"POST", "/airlock/v1/sandboxes/{}/rollback", roll_back_sandbox},
     {"GET", "/airlock/v1/audit", get_audit},
     {"POST", "/airlock/v1/stop", stop_server, Key::admin},
     {"GET", "/airlock/v1/projects", list_projects, Key::admin},
@@ -48,6 +62,7 @@ constexpr auto routes = std::to_array<Route>({
     {"DELETE", "/airlock/v1/projects/{}", delete_project, Key::admin},
     {"GET", "/airlock/v1/projects/{}/ceiling", get_ceiling, Key::admin},
     {"PUT", "/airlock/v1/projects/{}/ceiling", set_ceiling, Key::admin},
+    {"PUT", "/airlock/v1/projects/{}/durability", set_durability, Key::admin},
     {"GET", "/airlock/v1/api-keys", list_api_keys, Key::admin},
     {"POST", "/airlock/v1/api-keys", create_api_key, Key::admin},
     {"DELETE", "/airlock/v1/api-keys/{}", revoke_api_key, Key::admin},
@@ -56,12 +71,6 @@ constexpr auto routes = std::to_array<Route>({
 // These must not answer 404, which SDKs read as "it is already gone".
 constexpr auto unbuilt = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"/sandboxes/metrics", "metrics of several sandboxes in one call"},
-    {"/sandboxes/{}/pause", "pause"},
-    {"/sandboxes/{}/resume", "resume"},
-    {"/sandboxes/{}/paused-retention", "pausedRetentionSeconds"},
-    {"/sandboxes/{}/fork", "fork"},
-    {"/sandboxes/{}/snapshots", "snapshots"},
-    {"/snapshots/*", "snapshots"},
     {"/volumes/*", "volumes"},
     {"/secrets/*", "secrets"},
     {"/teams/*", "teams"},
@@ -101,17 +110,22 @@ Task<Result<void>> dispatch(Services& services, Conversation& client) {
   CO_TRY_LET(caller, co_await services.accounts.authenticate(key));
 
   std::vector<std::string> allowed;
-  const bool names_many = match_path("/sandboxes/metrics", request.segments).has_value();
+  // These would pass for the name of a sandbox, and of a template.
+  const bool is_reserved = match_path("/sandboxes/metrics", request.segments) ||
+                           match_path("/templates/tags", request.segments);
   for (const auto& route : routes) {
     auto captures = match_path(route.path, request.segments);
-    if (!captures || names_many) continue;
+    if (!captures || is_reserved) continue;
     allowed.emplace_back(route.method);
     if (route.method != method_of(request)) continue;
     CO_TRY(check_key(route.key, caller));
     ControlCall call{services, client, caller, std::move(*captures)};
     co_return co_await route.answer(call);
   }
-  if (!allowed.empty()) co_return co_await client.respond(wrong_method(join(allowed, ", ")));
+  const bool is_template = match_path("/templates/{}", request.segments).has_value();
+  if (!allowed.empty() && !is_template) {
+    co_return co_await client.respond(wrong_method(join(allowed, ", ")));
+  }
 
   for (const auto& [path, feature] : unbuilt) {
     if (!match_path(path, request.segments)) continue;
@@ -125,6 +139,12 @@ Task<Result<void>> dispatch(Services& services, Conversation& client) {
 Task<Result<Sandbox>> ControlCall::sandbox() const {
   CO_TRY_LET(id, sandbox_id(captures[0]));
   co_return co_await services.sandboxes.find(project(), id);
+}
+
+Task<Result<json::object>> ControlCall::read_body(std::vector<std::string_view> known) const {
+  CO_TRY_LET(body, co_await client.read_json());
+  if (client.request().segments[0] == "airlock") CO_TRY(check_known_fields(body, known));
+  co_return std::move(body);
 }
 
 Task<void> serve_control(Services& services, Conversation& client) {

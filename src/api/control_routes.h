@@ -21,7 +21,11 @@ struct ControlCall {
   // For a route that takes a project's key.
   const ProjectId& project() const { return *caller.project; }
 
-  // The running sandbox that the first capture names.
+  // E2B's clients may send fields that are newer than we are. People who type them make slips, so
+  // on Airlock's own routes any but these are refused.
+  Task<Result<json::object>> read_body(std::vector<std::string_view> known) const;
+
+  // The running sandbox that the first capture names. It is woken if it wakes on access.
   Task<Result<Sandbox>> sandbox() const;
 };
 

@@ -74,6 +74,12 @@ Task<Result<void>> Conversation::respond(net::Response response) {
   return exchange_.respond(std::move(response));
 }
 
+Task<Result<void>> Conversation::respond_page(json::array list, std::string next_token) {
+  auto response = json_response(200, std::move(list));
+  if (!next_token.empty()) response.headers.set("X-Next-Token", std::move(next_token));
+  return respond(std::move(response));
+}
+
 // In pieces, since escapes can make the text six times as long as the value.
 Task<Result<void>> Conversation::respond_json(int status, json::value body) {
   json::serializer serializer;

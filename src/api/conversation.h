@@ -34,6 +34,7 @@ class Conversation {
 
   Task<Result<void>> respond(net::Response response);
   Task<Result<void>> respond_json(int status, json::value body);
+  Task<Result<void>> respond_page(json::array list, std::string next_token);
   Task<Result<void>> respond_no_content() { return respond({.status = 204}); }
 
   Task<Result<void>> begin(net::ResponseHead head, std::optional<uint64_t> length);

@@ -66,7 +66,7 @@ Task<Result<void>> Guest::attend(Conversation& client, Task<Result<void>> work) 
 }
 
 Task<Result<GuestStream>> Guest::call(pb::Request request) {
-  CO_TRY_LET(stream, co_await services_.sandboxes.open(id_));
+  CO_TRY_LET(stream, co_await services_.sandboxes.open(id_, use_));
   CO_TRY(co_await with_deadline(channel::send_request(*stream, request),
                                 patient_deadline(guest_answer_time), too_slow));
   co_return std::move(stream);

@@ -20,7 +20,8 @@ struct RunningProcess {
 class Guest {
  public:
   // For a sandbox that the caller has been allowed to use.
-  Guest(Services& services, SandboxId id) : services_(services), id_(std::move(id)) {}
+  Guest(Services& services, SandboxId id, node::Use use = node::Use::access)
+      : services_(services), id_(std::move(id)), use_(use) {}
 
   // Runs the work, but gives it up when the client leaves or the sandbox ends.
   Task<Result<void>> attend(Conversation& client, Task<Result<void>> work);
@@ -43,6 +44,7 @@ class Guest {
  private:
   Services& services_;
   SandboxId id_;
+  node::Use use_;
 };
 
 // Code::timeout if the guest says nothing for `wait`, stretched on a slow host.

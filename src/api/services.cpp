@@ -11,16 +11,25 @@ Task<Error> EndWatch::until_ended(SandboxId id) {
   const OnExit leave([&] {
     if (--watched.waiters == 0) watched_.erase(id);
   });
-  while (!watched.end) {
+  std::optional<Epoch> epoch;
+  for (;;) {
     co_await sleep_for(interval);
-    if (steady_now() < watched.next_look) continue;
-    watched.next_look = deadline_in(interval);
-    const auto found = co_await sandboxes_.find_by_id(id);
-    if (!found && means_no_sandbox(found.error())) {
-      watched.end = Error{Code::gone, found.error().message};
+    if (steady_now() >= watched.next_look) {
+      watched.next_look = deadline_in(interval);
+      watched.latest = co_await sandboxes_.find_by_id(id);
     }
+    if (!watched.latest) continue;
+    const Result<Sandbox>& found = *watched.latest;
+    if (!found && means_no_sandbox(found.error()))
+      co_return Error{Code::gone, found.error().message};
+    if (!found) continue;
+    // Until a VM has been seen, the call may be waiting for one.
+    const bool has_vm = found->state == SandboxState::running;
+    if (epoch ? !has_vm || found->epoch > epoch : found->is_paused()) {
+      co_return Error{Code::gone, fmt::format("sandbox {} was paused, or its VM died", id.str())};
+    }
+    if (has_vm) epoch = found->epoch;
   }
-  co_return *watched.end;
 }
 
 }  // namespace airlock::api

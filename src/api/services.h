@@ -15,14 +15,14 @@ class EndWatch {
  public:
   explicit EndWatch(control::Sandboxes& sandboxes) : sandboxes_(sandboxes) {}
 
-  // Gives Code::gone once the sandbox has ended.
+  // Gives Code::gone once the sandbox has ended, or the VM that it had has.
   Task<Error> until_ended(SandboxId id);
 
  private:
   struct Watched {
     size_t waiters = 0;
     Deadline next_look;
-    std::optional<Error> end;
+    std::optional<Result<Sandbox>> latest;
   };
 
   control::Sandboxes& sandboxes_;
@@ -33,6 +33,7 @@ class EndWatch {
 struct Services {
   control::Accounts& accounts;
   control::Sandboxes& sandboxes;
+  control::Checkpoints& checkpoints;
   control::Networks& networks;
   std::string domain;
   EndWatch end_watch;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -9,7 +10,11 @@ namespace airlock {
 
 // These return the 32 bytes themselves; to_hex() makes them readable.
 std::string sha256(std::string_view bytes);
+std::string hmac_sha256(std::string_view key, std::string_view bytes);
 Result<std::string> sha256_of_file(const std::string& path);
+
+// The reverse of to_hex().
+std::optional<std::string> from_hex(std::string_view text);
 
 // Takes the same time wherever the two differ.
 bool secrets_equal(std::string_view a, std::string_view b);

@@ -35,12 +35,12 @@ class CommandLine {
     add_server_commands();
     add_running_commands();
     add_sandbox_commands();
+    add_checkpoint_commands();
     add_network_commands();
     add_project_commands();
     add_api_key_commands();
-    for (const char* name :
-         {"apply", "checkpoint", "checkpoints", "diff", "fork", "kms", "mcp", "node", "pause",
-          "port-forward", "resume", "rollback", "secret", "template", "uninstall"}) {
+    for (const char* name : {"apply", "diff", "kms", "mcp", "node", "port-forward", "secret",
+                             "template", "uninstall"}) {
       App& hidden = add(app_, name, "", [name] { return not_built(name); });
       hidden.prefix_command()->group("")->set_help_flag();
     }
@@ -161,6 +161,10 @@ class CommandLine {
 
   void add_sandbox_options(App& command) {
     add_text(command, "-t,--template", sandbox_.template_name, "NAME", "Default: base");
+    command
+        .add_option("--durability", sandbox_.durability,
+                    "none: no scheduled checkpoints, uploads, undo or recovery")
+        ->type_name("full|none");
     for (const char* flag : {"--secret", "--workspace"}) {
       const auto note = [this, flag](const std::string&) { unbuilt_flag_ = flag; };
       command.add_option_function<std::string>(flag, note)->take_last()->group("");
@@ -233,7 +237,7 @@ class CommandLine {
     add_settings_options(server);
     add_text(server, "--role", serve_.role, "ROLE", "Only `all` is built");
 
-    add(app_, "stop", "End every sandbox and the server",
+    add(app_, "stop", "Pause every sandbox, and end the server",
         [this] { return done(stop(layout_, data_dir_named_)); });
     add(app_, "prepare", "Download the runtime and build the base template (as root)", [this] {
       return done(prepare(refresh_));
@@ -298,6 +302,47 @@ class CommandLine {
               "ID");
   }
 
+  void add_checkpoint_commands() {
+    using Command = Result<int> (*)(const Layout&, const std::string&, Contents);
+    const auto add_with_contents = [this](const char* name, const char* about, Command act,
+                                          const char* about_disk) {
+      App& command = add(app_, name, about, [this, act] {
+        return act(layout_, id_, disk_only_ ? Contents::disk : Contents::full);
+      });
+      add_id(command);
+      command.add_flag("--disk-only", disk_only_, about_disk);
+    };
+    add_with_contents("pause", "Save a sandbox and end its VM", pause_sandbox,
+                      "Drop its memory and processes");
+    add_with_contents("resume", "Run a paused sandbox again", resume_sandbox,
+                      "Boot it from its disk, and drop its memory");
+    add_with_contents("checkpoint", "Save a sandbox as it runs, and print the checkpoint's id",
+                      take_checkpoint, "Without its memory");
+
+    App& list = add(app_, "checkpoints", "List what a sandbox can be rolled back to", [this] {
+      return names_.empty() ? list_checkpoints(layout_, id_, format())
+                            : remove_checkpoints(layout_, id_, names_);
+    });
+    add_id(list);
+    list.add_option("--rm", names_, "Delete these instead")->type_name("CHECKPOINT");
+    add_json(list);
+
+    App& back =
+        add(app_, "rollback", "Return a sandbox to a checkpoint, and print the one that undoes it",
+            [this] { return roll_back(layout_, id_, name_); });
+    add_id(back);
+    add_text(back, "CHECKPOINT", name_, "", "From `airlock checkpoints ID`").required();
+
+    App& fork = add(app_, "fork", "Clone a sandbox with its memory, and print the new ids", [this] {
+      return fork_sandbox(layout_, id_, count_, sandbox_.timeout_seconds);
+    });
+    add_id(fork);
+    fork.add_option("-n,--count", count_, "How many, up to 100; default: 1")->type_name("N");
+    fork.add_option("--timeout", sandbox_.timeout_seconds,
+                    "End each after this long; default: never")
+        ->type_name("SECONDS");
+  }
+
   void add_project_commands() {
     App& group = add(app_, "project", "Manage projects", {});
     App& create = add(group, "create", "Make a project and print its id",
@@ -312,6 +357,10 @@ class CommandLine {
             [this] { return show_or_set_ceiling(layout_, name_, sandbox_.network, format()); });
     add_text(ceiling, "NAME", name_, "", "").required();
     add_policy_options(ceiling);
+    App& durability = add(group, "durability", "Set the durability of the sandboxes that it makes",
+                          [this] { return set_durability(layout_, name_, durability_); });
+    add_text(durability, "NAME", name_, "", "").required();
+    add_text(durability, "DURABILITY", durability_, "", "full, none, or default").required();
     add_names(add(group, "rm", "Remove projects, by name or id",
                   [this] { return remove_projects(layout_, names_); }),
               "NAME");
@@ -350,10 +399,11 @@ class CommandLine {
   SandboxOptions sandbox_;
   CommandOptions command_;
   AuditOptions audit_;
-  std::string id_, name_, organization_, source_, destination_, unbuilt_flag_;
+  std::string id_, name_, organization_, durability_, source_, destination_, unbuilt_flag_;
   std::optional<std::string> project_;
   Words names_;
-  bool json_ = false, keep_ = false, refresh_ = false;
+  int64_t count_ = 1;
+  bool disk_only_ = false, json_ = false, keep_ = false, refresh_ = false;
 };
 
 // Otherwise the next file or socket to be opened would be taken for stdin, stdout or stderr.

@@ -15,7 +15,9 @@
 #include "base/units.h"
 #include "cli/typed_text.h"
 #include "gateway/messages.h"
+#include "model/checkpoint.h"
 #include "model/egress/policy_json.h"
+#include "storage/objects/location.h"
 
 namespace airlock::cli {
 namespace {
@@ -193,6 +195,40 @@ Result<void> read_groups(Value value, Settings& settings) {
   return ok();
 }
 
+Result<void> read_object_store(Value value, Settings& settings) {
+  settings.object_store = value.value_or(std::string());
+  const auto location = storage::parse_store_location(settings.object_store);
+  if (!location) return wrap(location.error(), "is not valid");
+  return ok();
+}
+
+Result<void> read_durability(Value value, Settings& settings) {
+  const auto durable = parse_durability(to_lower(trim(value.value_or(std::string_view()))));
+  if (!durable) return fail(Code::invalid_argument, R"(must be "full" or "none")");
+  settings.lifecycle.durable = *durable;
+  return ok();
+}
+
+Result<void> read_period(Value value, std::chrono::milliseconds& period) {
+  // A bare number has no unit, unless it is 0.
+  const auto typed = value.value_exact<int64_t>() == 0
+                         ? std::optional(0ms)
+                         : parse_period(value.value_or(std::string_view()));
+  if (!typed || (*typed != 0ms && *typed < 1s) || *typed > std::chrono::days(3650)) {
+    return fail(Code::invalid_argument,
+                R"(must be a time from 1 s to 10 years, such as "90s" or "1h30m", or "never")");
+  }
+  period = *typed;
+  return ok();
+}
+
+Result<void> read_budget(Value value, Settings& settings) {
+  std::optional<uint64_t> size;
+  TRY(read_size(value, size, 1 * MiB));
+  settings.lifecycle.checkpoint_budget = *size;
+  return ok();
+}
+
 struct Key {
   std::string_view name;
   Result<void> (*read)(Value, Settings&);
@@ -206,6 +242,17 @@ constexpr auto keys = std::to_array<Key>({
     {"memory_overcommit",
      [](Value v, Settings& s) { return read_ratio(v, s.memory_overcommit, 0.1, 100); }},
     {"timeout_scale", [](Value v, Settings& s) { return read_ratio(v, s.timeout_scale, 1, 1000); }},
+    {"object_store", read_object_store},
+    {"lifecycle.durability", read_durability},
+    {"lifecycle.idle_pause",
+     [](Value v, Settings& s) { return read_period(v, s.lifecycle.idle_pause); }},
+    {"lifecycle.disk_snapshot_every",
+     [](Value v, Settings& s) { return read_period(v, s.lifecycle.disk_snapshot_every); }},
+    {"lifecycle.checkpoint_every",
+     [](Value v, Settings& s) { return read_period(v, s.lifecycle.checkpoint_every); }},
+    {"lifecycle.hung_after",
+     [](Value v, Settings& s) { return read_period(v, s.lifecycle.hung_after); }},
+    {"lifecycle.checkpoint_budget", read_budget},
     {"pool.base", [](Value v, Settings& s) { return read_count(v, s.pool["base"], 1024); }},
     {"node.memory", [](Value v, Settings& s) { return read_size(v, s.node_memory, 256 * MiB); }},
     {"storage.max_size",
@@ -225,8 +272,7 @@ constexpr auto keys = std::to_array<Key>({
     {"firecracker.folder", [](Value v, Settings& s) { return read_path(v, s.firecracker_folder); }},
 });
 
-constexpr auto unbuilt_keys =
-    std::to_array<std::string_view>({"database", "object_store", "lifecycle", "registry", "tls"});
+constexpr auto unbuilt_keys = std::to_array<std::string_view>({"database", "registry", "tls"});
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);

@@ -1,5 +1,6 @@
 #include "cli/typed_text.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -16,6 +17,31 @@ std::optional<int> power_of_unit(std::string_view unit) {
   if (place == std::string_view::npos) return std::nullopt;
   if (!rest.empty() && rest != "b" && rest != "i" && rest != "ib") return std::nullopt;
   return 10 * static_cast<int>(place + 1);
+}
+
+std::optional<double> milliseconds_in(std::string_view unit) {
+  constexpr auto units = std::to_array<std::pair<std::string_view, double>>({
+      {"ms", 1},
+      {"s sec secs second seconds", 1e3},
+      {"m min mins minute minutes", 60e3},
+      {"h hr hrs hour hours", 3600e3},
+      {"d day days", 86400e3},
+  });
+  for (const auto& [names, length] : units) {
+    if (std::ranges::count(split(names, ' '), unit) > 0) return length;
+  }
+  return std::nullopt;
+}
+
+// Takes it off the front of the text.
+std::optional<double> take_number(std::string_view& text) {
+  const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  double number = 0;
+  const char* end = text.data() + digits;
+  const auto [stop, error] = std::from_chars(text.data(), end, number);  // NOLINT: has an end
+  if (error != std::errc() || stop != end) return std::nullopt;
+  text = trim(text.substr(digits));
+  return number;
 }
 
 void append_utf8(std::string& text, char32_t c) {
@@ -47,15 +73,29 @@ std::string from_utf16(std::string_view bytes, size_t high) {
 
 std::optional<uint64_t> parse_size(std::string_view text) {
   text = trim(text);
-  const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
-  const auto power = power_of_unit(to_lower(trim(text.substr(digits))));
-  double number = 0;
-  const char* end = text.data() + digits;
-  const auto [stop, error] = std::from_chars(text.data(), end, number);  // NOLINT: has an end
-  if (!power || error != std::errc() || stop != end) return std::nullopt;
-  const double bytes = std::ldexp(number, *power);
+  const auto number = take_number(text);
+  const auto power = power_of_unit(to_lower(text));
+  if (!number || !power) return std::nullopt;
+  const double bytes = std::ldexp(*number, *power);
   if (bytes >= 0x1p63) return std::nullopt;
   return static_cast<uint64_t>(bytes);
+}
+
+std::optional<std::chrono::milliseconds> parse_period(std::string_view text) {
+  const std::string lower = to_lower(trim(text));
+  if (lower == "never" || lower == "0") return std::chrono::milliseconds(0);
+  std::string_view rest = lower;
+  double total = 0;
+  do {
+    const auto number = take_number(rest);
+    const auto unit = rest.substr(0, rest.find_first_not_of("abcdefghijklmnopqrstuvwxyz"));
+    const auto length = milliseconds_in(unit);
+    if (!number || !length) return std::nullopt;
+    total += *number * *length;
+    rest = trim(rest.substr(unit.size()));
+  } while (!rest.empty());
+  if (total >= 0x1p53) return std::nullopt;
+  return std::chrono::milliseconds(static_cast<int64_t>(total));
 }
 
 Result<std::string> decode_text_file(std::string_view bytes) {

@@ -20,7 +20,9 @@ Result<Checkpoint> find_restorable(Connection& db, const Sandbox& sandbox, const
   TRY_LET(all, database::list_restorable(db, sandbox));
   const auto found = std::ranges::find(all, id, &Checkpoint::id);
   if (found != all.end()) return *found;
-  return fail(Code::not_found, "sandbox {} has no checkpoint {}", sandbox.id.str(), id.str());
+  return fail(Code::not_found,
+              "sandbox {} has no checkpoint {}: it is another's, or was deleted or thinned out",
+              sandbox.id.str(), id.str());
 }
 
 Result<void> check_room_for_manual(Connection& db, const SandboxId& id, uint64_t budget) {
@@ -106,12 +108,12 @@ Task<Result<std::optional<CheckpointId>>> Checkpoints::roll_back(ProjectId proje
 
   CO_TRY(co_await parts_.find_at_rest(project, id));
   if (parts_.closed) co_return stopping();
-  const auto wish = [&](Connection& db, Sandbox& sandbox, WallTime) -> Result<std::string> {
+  const auto wish = [&](Connection& db, Sandbox& sandbox, WallTime now) -> Result<std::string> {
     TRY(find_restorable(db, sandbox, checkpoint));
     if (!sandbox.is_running() && !sandbox.is_paused()) {
       return fail(Code::conflict, "another call is pausing or resuming sandbox {}", id.str());
     }
-    return wish_rolled_back(sandbox, checkpoint);
+    return wish_rolled_back(sandbox, checkpoint, now);
   };
   CO_TRY_LET(wished, co_await parts_.amend(project, id, wish));
   const auto done = co_await parts_.fulfil(wished, [&](const Sandbox& latest) {
@@ -139,6 +141,14 @@ Task<Result<Snapshot>> Checkpoints::snapshot(ProjectId project, SandboxId id,
   }
   CO_TRY_LET(sandbox, co_await parts_.find_at_rest(project, id));
   CO_TRY_LET(checkpoint, co_await parts_.present_of(sandbox, contents, Cause::snapshot));
+  CO_TRY_LET(taken, co_await parts_.database->read(
+                        [&](Connection& db) { return require_ready(db, checkpoint); }));
+  if (contents == Contents::disk && taken.contents == Contents::full) {
+    co_return fail(
+        Code::conflict,
+        "sandbox {} is paused with its memory: resume it for a snapshot of its disk alone",
+        id.str());
+  }
   co_return co_await parts_.database->write([&, now = parts_.options.now()](Connection& db) {
     return record_snapshot(db, sandbox, name, checkpoint, now);
   });

@@ -31,7 +31,7 @@ Task<Result<std::shared_ptr<Control>>> Control::open(std::string database_path, 
 
 Control::Control(const Executor& executor, const std::shared_ptr<database::Database>& database,
                  node::Service& node, const Options& options)
-    : archive_(std::make_shared<Archive>(database, node.archive(), options.key_file, options)),
+    : archive_(std::make_shared<Archive>(database, node.archive(), options)),
       parts_(make_parts(executor, database, node, options, archive_)),
       networks_(std::make_shared<Networks>(database, node, options)),
       patrol_(std::make_shared<Patrol>(*parts_, networks_)),
@@ -43,7 +43,7 @@ Control::~Control() = default;
 
 Task<Result<void>> Control::start() {
   CO_TRY(co_await parts_->captures->set_strays_aside());
-  CO_TRY(co_await archive_->start());
+  archive_->start(co_await this_executor);
   co_return co_await patrol_->start();
 }
 

@@ -68,11 +68,12 @@ Task<Result<Sandbox>> Parts::wake(Sandbox sandbox) const {
   if (resting.is_running()) co_return resting;
   if (!resting.pause.wakes) co_return paused(resting);
   if (closed) co_return stopping();
-  CO_TRY_LET(wished, co_await amend(sandbox.project, sandbox.id,
-                                    [](Connection&, Sandbox& latest, WallTime) {
-                                      const bool wakes = latest.is_paused() && latest.pause.wakes;
-                                      return wakes ? wish_running(latest, Contents::full, {}) : "";
-                                    }));
+  CO_TRY_LET(
+      wished,
+      co_await amend(sandbox.project, sandbox.id, [](Connection&, Sandbox& latest, WallTime now) {
+        const bool wakes = latest.is_paused() && latest.pause.wakes;
+        return wakes ? wish_running(latest, Contents::full, {}, now) : "";
+      }));
   auto woken = co_await fulfil(wished, [&](const Sandbox& latest) {
     return latest.state == SandboxState::running && latest.epoch > resting.epoch;
   });

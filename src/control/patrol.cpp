@@ -88,7 +88,13 @@ Task<Result<void>> Patrol::compare_with_node() {
   std::vector<Task<Outcome>> attempts;
   for (const Sandbox& sandbox : recorded) {
     Findings findings;
-    if (const auto found = held.extract(sandbox.id)) {
+    auto found = held.extract(sandbox.id);
+    if (found && found.mapped().epoch < sandbox.epoch) {
+      // A loss of power has undone its removal. If this fails, the next sweep tries again.
+      if (!co_await node_.destroy(sandbox.id, found.mapped().epoch)) continue;
+      found = {};
+    }
+    if (found) {
       findings = findings_of(found.mapped());
     } else if (sandbox.state == SandboxState::running) {
       findings = {.vm = VmReport::missing, .vm_epoch = sandbox.epoch};

@@ -109,14 +109,14 @@ Task<Result<Sandbox>> Sandboxes::find_by_token_that(
   co_return fail(Code::not_found, "the sandbox of this signature was not found");
 }
 
-Task<Result<std::unique_ptr<channel::Stream>>> Sandboxes::open(SandboxId id) {
-  auto stream = co_await parts_.node.open(id);
-  if (stream || stream.error().code != Code::gone) co_return stream;
+Task<Result<std::unique_ptr<channel::Stream>>> Sandboxes::open(SandboxId id, node::Use use) {
+  auto stream = co_await parts_.node.open(id, use);
+  if (stream || stream.error().code != Code::gone || use == node::Use::report) co_return stream;
   // Its VM has died, or was stopped for a pause, since the caller found it running.
   std::ignore = co_await parts_.reconciler->reconcile(id);
   CO_TRY_LET(sandbox, co_await find_by_id(id));
   CO_TRY(co_await parts_.wake(std::move(sandbox)));
-  co_return co_await parts_.node.open(id);
+  co_return co_await parts_.node.open(id, use);
 }
 
 Task<Result<node::Status>> Sandboxes::node_status() { return parts_.node.status(); }

@@ -142,7 +142,7 @@ class Sandboxes {
   Task<Result<Sandbox>> wake(Sandbox sandbox);
 
   // A new call to the guest of a sandbox that was found above (channel/call.h).
-  Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId id);
+  Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId id, node::Use use);
 
   // Its `templates` are all that there are.
   Task<Result<node::Status>> node_status();

@@ -22,7 +22,7 @@ Result<std::string> connect_to(Sandbox& sandbox, const ConnectSandbox& request, 
     auto& on_timeout = sandbox.lifecycle.pause_on_timeout;
     if (request.pause_on_timeout == false) on_timeout.reset();
     if (request.pause_on_timeout == true && !on_timeout) on_timeout = Contents::full;
-    return wish_running(sandbox, request.contents, request.timeout);
+    return wish_running(sandbox, request.contents, request.timeout, now);
   }
   if (request.only_if_paused) {
     return fail(Code::conflict, "sandbox {} is running already", sandbox.id.str());
@@ -77,7 +77,7 @@ Task<Result<void>> Sandboxes::pause(ProjectId project, SandboxId id, PauseSandbo
     const bool wakes = sandbox.lifecycle.auto_resume && request.contents == Contents::full;
     was_paused = sandbox.is_paused();
     // One that only dozed now stays paused, as its caller expects.
-    if (was_paused) sandbox.pause.wakes &= wakes;
+    if (was_paused) return confirm_paused(sandbox, wakes);
     if (sandbox.wanted == Wanted::paused) return std::string();
     return wish_paused(sandbox,
                        {request.contents, request.needs_healthy_guest, wakes, "it was asked to"});

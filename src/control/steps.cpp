@@ -17,15 +17,20 @@ constexpr auto vm_is_missing = "its VM is no longer on the node";
 
 std::string died(const std::string& death) { return "its VM died: " + printable(death); }
 
-std::string reason_to_end(Step step, const Seen& seen, const std::string& death) {
-  if (step == Step::time_out) return "it reached its timeout";
+std::string reason_to_end(const Sandbox& sandbox, Step step, const Seen& seen,
+                          const std::string& death) {
+  const bool dozed_past_deadline = step == Step::expire && sandbox.expires_at == sandbox.deadline;
+  if (step == Step::time_out || dozed_past_deadline) return "it reached its timeout";
   if (step == Step::expire) return "it was paused for longer than its retention";
   if (step == Step::abandon) return "the call that created it was cut off";
   return seen.vm == VmReport::missing ? vm_is_missing : died(death);
 }
 
 std::optional<Pause> pause_for(Step step, const Lifecycle& lifecycle) {
-  if (step == Step::doze) return Pause{.wakes = true, .reason = "it was idle"};
+  if (step == Step::doze) {
+    return Pause{
+        .wakes = true, .reason = "it was idle", .deadline_counts = !lifecycle.pause_on_timeout};
+  }
   if (step != Step::time_out || !lifecycle.pause_on_timeout) return std::nullopt;
   return Pause{.contents = *lifecycle.pause_on_timeout,
                .wakes = lifecycle.auto_resume,
@@ -104,7 +109,10 @@ Task<Result<Contents>> Steps::restore(const Sandbox& sandbox, const CheckpointId
   if (full && !checkpoint->guest_answered && started.error().code == Code::timeout) {
     co_return fail(Code::conflict, "{}", unresponsive_at_pause);
   }
-  co_return Failure(started.error());
+  if (started.error().code != Code::internal) co_return Failure(started.error());
+  co_return fail(
+      Code::internal, "checkpoint {} did not start: {}{}", id.str(), started.error().message,
+      full ? "; a sandbox that is paused at it may still be resumed without its memory" : "");
 }
 
 Task<Outcome> Steps::start(const Sandbox& sandbox, std::function<bool()> take_waiter) {
@@ -138,7 +146,7 @@ Task<Outcome> Steps::wish(const Sandbox& sandbox, Step step, const Seen& seen, s
           const std::string event = wish_paused(*latest, *pause);
           TRY(database::update_sandbox(db, *latest, event, now));
         } else {
-          TRY(database::want_gone(db, id, reason_to_end(step, seen, death), now));
+          TRY(database::want_gone(db, id, reason_to_end(*latest, step, seen, death), now));
         }
         return database::find_sandbox(db, id);
       });
@@ -223,9 +231,9 @@ Task<Outcome> Steps::release(const Sandbox& sandbox) {
 }
 
 Task<Error> Steps::offer_another(const Sandbox& sandbox, const CheckpointId& refused, Error error) {
-  if (error.code != Code::conflict && error.code != Code::not_found) co_return error;
+  if (error.code == Code::not_found) error.code = Code::conflict;
+  if (error.code != Code::conflict && error.code != Code::internal) co_return error;
   if (error.message.ends_with(unresponsive_at_pause)) co_return error;
-  error.code = Code::conflict;
   const auto available = co_await find_available(sandbox);
   for (const Checkpoint& other : available.value_or(std::vector<Checkpoint>())) {
     if (other.id == refused) continue;
@@ -252,7 +260,10 @@ Task<Outcome> Steps::resume(const Sandbox& sandbox) {
       return record_resumed(latest, from, *restored, now);
     });
   }
-  const Error error = co_await offer_another(*record, from, restored.error());
+  Error error = co_await offer_another(*record, from, restored.error());
+  if (record->rollback_to && !record->lifecycle.durable && record->head == from) {
+    error.message = "its present is dropped, as its durability is none, and " + error.message;
+  }
   CO_TRY_LET(after, co_await amend(sandbox.id, [&](Sandbox& latest, WallTime now) {
                return record_failed_resume(latest, error.message, now);
              }));

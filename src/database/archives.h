@@ -1,40 +1,43 @@
 #pragma once
 
 #include "database/connection.h"
-#include "node/archive_service.h"
+#include "model/archive.h"
 
-// Queries on the checkpoints in the object store. Call them inside a transaction.
+// Queries on what the object store holds. Call them inside a transaction. Those that are named as
+// in node::Catalogue do as it says.
 namespace airlock::database {
 
-// What its upload sent, without its template's part. Nothing until that is complete.
+Result<std::optional<std::string>> find_wrapped_key(Connection& db, const std::string& scope);
+Result<bool> has_wrapped_keys(Connection& db);
+Result<void> insert_wrapped_key(Connection& db, const std::string& scope, const std::string& key);
+
+// Of a sandbox's scheduled checkpoints, only its newest. Paused sandboxes' heads come first.
+Result<std::vector<CheckpointId>> list_waiting_uploads(Connection& db);
+
+// What the checkpoint's upload sent, if one has begun.
 Result<std::optional<uint64_t>> uploaded_bytes(Connection& db, const CheckpointId& id);
 
-// Those that wait to be uploaded: what sandboxes are paused at, then the rest, oldest first.
-Result<std::vector<CheckpointId>> list_waiting_uploads(Connection& db, size_t limit);
-Result<std::vector<CheckpointId>> list_uploaded(Connection& db);
-Result<std::vector<CheckpointId>> list_relatives(Connection& db, const CheckpointId& id);
+Result<bool> was_completed(Connection& db, const CheckpointId& archive);
+Result<bool> is_sound(Connection& db, const CheckpointId& archive);
+Result<void> begin_archive(Connection& db, const ArchiveName& archive,
+                           const std::optional<CheckpointId>& root, WallTime now);
+Result<void> pin_packs_of(Connection& db, const CheckpointId& archive, const CheckpointId& base);
+Result<std::vector<NamedChunk>> find_chunks(Connection& db, const CheckpointId& archive,
+                                            const std::vector<std::string>& names);
+Result<void> announce_pack(Connection& db, const CheckpointId& archive, const std::string& pack);
+Result<void> record_pack(Connection& db, const CheckpointId& archive, const std::string& pack,
+                         uint64_t bytes, const std::vector<NamedChunk>& chunks);
+Result<void> complete_archive(Connection& db, const CheckpointId& archive,
+                              const std::vector<std::string>& packs, uint64_t manifest_bytes,
+                              WallTime now);
 
-struct ArchiveRecord {
-  std::optional<ProjectId> project;  // A built-in template has none.
-  bool complete = false;
-  std::string manifest_key;
-  std::vector<storage::ArchivedFile> files;
-};
+// The checkpoints that need the pack wait to be uploaded again.
+Result<void> report_damage(Connection& db, const std::string& pack);
+Result<std::vector<CheckpointId>> list_evictable(Connection& db);
 
-Result<ArchiveRecord> begin_upload(Connection& db, const node::BeginUpload& upload);
-Result<void> finish_upload(Connection& db, const node::FinishUpload& upload, WallTime now);
-Result<ArchiveRecord> open_archive(Connection& db, const node::JobId& job, const CheckpointId& id);
-
-// Lets go of the archives that it opened, and gives up the objects that it did not record.
-Result<void> end_job(Connection& db, const node::JobId& job);
-Result<void> end_all_jobs(Connection& db);
-
-// Each takes a short step, and gives whether it found anything to do.
-Result<bool> drop_unused_archives(Connection& db);
-Result<bool> release_pins(Connection& db);
-
-Result<std::optional<std::string>> find_wrapped_key(Connection& db, const std::string& owner);
-Result<void> insert_wrapped_key(Connection& db, const std::string& owner,
-                                const std::string& wrapped);
+// Forgets archives whose checkpoints are deleted, templates that none of them has but for the
+// newest, and packs that nothing pins. Gives keys that are now to be removed from the store.
+Result<std::vector<std::string>> collect_garbage(Connection& db);
+Result<void> record_removed(Connection& db, const std::string& key);
 
 }  // namespace airlock::database

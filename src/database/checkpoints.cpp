@@ -38,11 +38,6 @@ Result<Checkpoint> parse_checkpoint(const Row& row) {
                     .stopped_for = std::chrono::microseconds(row.integer(11))};
 }
 
-template <class AnId>
-Result<AnId> parse_id(const Row& row) {
-  return AnId::parse(row.text(0));
-}
-
 }  // namespace
 
 Result<std::optional<Checkpoint>> find_checkpoint(Connection& db, const CheckpointId& id) {

@@ -80,6 +80,11 @@ class Connection {
   virtual bool free_reserve() { return false; }
 };
 
+template <class AnId>
+Result<AnId> parse_id(const Row& row) {
+  return AnId::parse(row.text(0));
+}
+
 template <class T>
 Result<std::vector<T>> parse_all(const Result<Rows>& rows, Result<T> (*parse)(const Row&)) {
   if (!rows) return Failure(rows.error());

@@ -10,7 +10,7 @@ std::string select_where(std::string_view condition) {
       "SELECT id, project_id, template_id, vcpus, memory_mib, disk_mib, access_token, started_at, "
       "deadline, wanted, state, epoch, end_reason, request_digest, "
       "pause_on_timeout, auto_resume, paused_retention_s, durable, "
-      "pause_contents, pause_needs_health, pause_wakes, pause_reason, "
+      "pause_contents, pause_needs_health, pause_wakes, pause_reason, pause_deadline_counts, "
       "expires_at, head, rollback_to, born_from, stopped_at, "
       "crashes, crashes_in_a_row, crashed_at, crash_reason, trouble FROM sandboxes WHERE {}",
       condition);
@@ -26,7 +26,7 @@ Lifecycle lifecycle_in(const Row& row, size_t first) {
 
 Pause pause_in(const Row& row, size_t first) {
   return {parse_contents(row.text(first)).value_or(Contents::full), row.integer(first + 1) != 0,
-          row.integer(first + 2) != 0, row.text(first + 3)};
+          row.integer(first + 2) != 0, row.text(first + 3), row.integer(first + 4) != 0};
 }
 
 Crashes crashes_in(const Row& row, size_t first) {
@@ -40,9 +40,9 @@ Result<Sandbox> parse_sandbox(const Row& row) {
   TRY_LET(template_id, TemplateId::parse(row.text(2)));
   TRY_LET(wanted, row.choice<Wanted>(9, wanted_names));
   TRY_LET(state, row.choice<SandboxState>(10, sandbox_state_names));
-  TRY_LET(head, row.optional_id<CheckpointId>(23));
-  TRY_LET(rollback_to, row.optional_id<CheckpointId>(24));
-  TRY_LET(born_from, row.optional_id<CheckpointId>(25));
+  TRY_LET(head, row.optional_id<CheckpointId>(24));
+  TRY_LET(rollback_to, row.optional_id<CheckpointId>(25));
+  TRY_LET(born_from, row.optional_id<CheckpointId>(26));
   return Sandbox{.id = std::move(id),
                  .project = std::move(project),
                  .template_id = std::move(template_id),
@@ -56,13 +56,13 @@ Result<Sandbox> parse_sandbox(const Row& row) {
                  .end_reason = row.text(12),
                  .lifecycle = lifecycle_in(row, 14),
                  .pause = pause_in(row, 18),
-                 .expires_at = row.optional_time(22),
+                 .expires_at = row.optional_time(23),
                  .head = std::move(head),
                  .rollback_to = std::move(rollback_to),
                  .born_from = std::move(born_from),
-                 .stopped_at = row.time(26),
-                 .crashes = crashes_in(row, 27),
-                 .trouble = row.text(31)};
+                 .stopped_at = row.time(27),
+                 .crashes = crashes_in(row, 28),
+                 .trouble = row.text(32)};
 }
 
 Result<KeyedSandbox> parse_keyed_sandbox(const Row& row) {

@@ -65,7 +65,8 @@ Result<void> update_sandbox(Connection& db, const Sandbox& sandbox, const std::s
       "pause_on_timeout = $6, auto_resume = $7, paused_retention_s = $8, durable = $9, "
       "pause_contents = $10, pause_needs_health = $11, pause_wakes = $12, pause_reason = $13, "
       "expires_at = $14, head = $15, rollback_to = $16, stopped_at = $17, crashes = $18, "
-      "crashes_in_a_row = $19, crashed_at = $20, crash_reason = $21, trouble = $22 WHERE id = $1",
+      "crashes_in_a_row = $19, crashed_at = $20, crash_reason = $21, trouble = $22, "
+      "pause_deadline_counts = $23 WHERE id = $1",
       {sandbox.id.str(),
        wanted_names.at(static_cast<size_t>(sandbox.wanted)),
        sandbox_state_names.at(static_cast<size_t>(sandbox.state)),
@@ -87,7 +88,8 @@ Result<void> update_sandbox(Connection& db, const Sandbox& sandbox, const std::s
        int64_t{crashes.in_a_row},
        value_of(crashes.last_at),
        crashes.last_reason,
-       sandbox.trouble}));
+       sandbox.trouble,
+       int64_t{pause.deadline_counts}}));
   return event.empty() ? ok() : add_event(db, sandbox.id.str(), event, now);
 }
 

@@ -122,6 +122,7 @@ ALTER TABLE sandboxes ADD COLUMN pause_contents TEXT NOT NULL DEFAULT 'full';
 ALTER TABLE sandboxes ADD COLUMN pause_needs_health BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE sandboxes ADD COLUMN pause_wakes BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE sandboxes ADD COLUMN pause_reason TEXT NOT NULL DEFAULT '';
+ALTER TABLE sandboxes ADD COLUMN pause_deadline_counts BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE sandboxes ADD COLUMN expires_at BIGINT;
 ALTER TABLE sandboxes ADD COLUMN head TEXT;
 ALTER TABLE sandboxes ADD COLUMN rollback_to TEXT;
@@ -176,9 +177,55 @@ CREATE TABLE snapshots (
 CREATE INDEX snapshots_by_checkpoint ON snapshots (checkpoint_id);
 )";
 
-constexpr std::array migrations = {Migration{"accounts and sandboxes", accounts_and_sandboxes},
-                                   Migration{"networks", networks},
-                                   Migration{"checkpoints", checkpoints}};
+constexpr auto archives = R"(
+CREATE TABLE archive_keys (
+  scope TEXT PRIMARY KEY,
+  wrapped TEXT NOT NULL
+);
+
+-- Its id is its checkpoint's, which it outlives until it is collected.
+CREATE TABLE archives (
+  id TEXT PRIMARY KEY,
+  manifest_key TEXT NOT NULL,
+  is_template BIGINT NOT NULL,
+  root TEXT,
+  begun_at BIGINT NOT NULL,
+  complete BIGINT NOT NULL DEFAULT 0,
+  sent_bytes BIGINT NOT NULL DEFAULT 0
+);
+
+CREATE TABLE packs (
+  key TEXT PRIMARY KEY,
+  stored BIGINT NOT NULL DEFAULT 0,
+  damaged BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX packs_unstored ON packs (key) WHERE stored = 0;
+CREATE INDEX packs_damaged ON packs (key) WHERE damaged = 1;
+
+CREATE TABLE pins (
+  archive TEXT NOT NULL REFERENCES archives (id) ON DELETE CASCADE,
+  pack TEXT NOT NULL REFERENCES packs (key),
+  PRIMARY KEY (archive, pack)
+);
+CREATE INDEX pins_by_pack ON pins (pack);
+
+CREATE TABLE chunks (
+  name TEXT PRIMARY KEY,
+  pack TEXT NOT NULL REFERENCES packs (key) ON DELETE CASCADE,
+  start BIGINT NOT NULL,
+  length BIGINT NOT NULL
+);
+CREATE INDEX chunks_by_pack ON chunks (pack);
+
+-- Objects that nothing refers to, until the store has removed them.
+CREATE TABLE garbage (
+  key TEXT PRIMARY KEY
+);
+)";
+
+constexpr std::array migrations = {
+    Migration{"accounts and sandboxes", accounts_and_sandboxes}, Migration{"networks", networks},
+    Migration{"checkpoints", checkpoints}, Migration{"archives", archives}};
 
 }  // namespace
 

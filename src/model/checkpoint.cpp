@@ -32,6 +32,13 @@ std::optional<Contents> parse_contents(std::string_view name) {
   return parse<Contents>(contents_names, name);
 }
 
+std::string_view durability_name(bool durable) { return durable ? "full" : "none"; }
+
+std::optional<bool> parse_durability(std::string_view name) {
+  if (name != "full" && name != "none") return std::nullopt;
+  return name == "full";
+}
+
 std::optional<Cause> parse_cause(std::string_view name) { return parse<Cause>(cause_names, name); }
 
 }  // namespace airlock

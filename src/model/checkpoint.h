@@ -23,6 +23,10 @@ std::string_view to_string(Cause cause);
 std::optional<Contents> parse_contents(std::string_view name);
 std::optional<Cause> parse_cause(std::string_view name);
 
+// "full" or "none"
+std::string_view durability_name(bool durable);
+std::optional<bool> parse_durability(std::string_view name);
+
 struct Checkpoint {
   CheckpointId id;
   ProjectId project;

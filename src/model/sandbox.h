@@ -36,6 +36,8 @@ struct Pause {
   bool needs_healthy_guest = false;
   bool wakes = false;  // On the next access.
   std::string reason;  // "it was idle"
+  bool deadline_counts =
+      false;  // Nobody asked for it, and the sandbox is to be killed at its deadline.
   bool operator==(const Pause&) const = default;
 };
 
@@ -55,7 +57,7 @@ struct Sandbox {
   Shape shape;
   std::string access_token;  // Unique, and fixed for life.
   WallTime started_at;
-  std::optional<WallTime> deadline;  // It does not count while the sandbox is paused.
+  std::optional<WallTime> deadline;  // While it is paused, only if the pause says so.
   Wanted wanted = Wanted::running;
   SandboxState state = SandboxState::starting;
   Epoch epoch = 1;
@@ -63,7 +65,7 @@ struct Sandbox {
 
   Lifecycle lifecycle;
   Pause pause;
-  std::optional<WallTime> expires_at;  // Only while it is paused, and has a retention.
+  std::optional<WallTime> expires_at;  // Only while it is paused.
   std::optional<CheckpointId> head;    // The newest checkpoint that its present descends from.
   std::optional<CheckpointId> rollback_to;
   std::optional<CheckpointId> born_from;  // Of a fork, or a sandbox made from a snapshot.

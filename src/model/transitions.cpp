@@ -1,6 +1,7 @@
 #include "model/transitions.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace airlock {
 namespace {
@@ -8,7 +9,11 @@ namespace {
 void start_retention(Sandbox& sandbox, WallTime now) {
   sandbox.expires_at.reset();
   const auto retention = sandbox.lifecycle.paused_retention;
-  if (sandbox.is_paused() && retention) sandbox.expires_at = now + *retention;
+  if (!sandbox.is_paused()) return;
+  if (retention) sandbox.expires_at = now + *retention;
+  if (sandbox.pause.deadline_counts && sandbox.deadline) {
+    sandbox.expires_at = std::min(*sandbox.deadline, sandbox.expires_at.value_or(WallTime::max()));
+  }
 }
 
 void come_to_rest(Sandbox& sandbox, const CheckpointId& head, WallTime now) {
@@ -25,8 +30,13 @@ void want(Sandbox& sandbox, Wanted wanted) {
   sandbox.trouble.clear();
 }
 
-void leave_time(Sandbox& sandbox, std::optional<std::chrono::seconds> timeout) {
+void leave_time(Sandbox& sandbox, std::optional<std::chrono::seconds> timeout, WallTime now) {
   if (!sandbox.deadline) return;
+  if (std::exchange(sandbox.pause.deadline_counts, false)) {
+    sandbox.stopped_at = now;
+    sandbox.deadline = std::max(*sandbox.deadline, now + timeout.value_or(0s));
+    return;
+  }
   sandbox.deadline =
       timeout ? sandbox.stopped_at + *timeout
               : std::max(*sandbox.deadline, sandbox.stopped_at + least_time_after_waking);
@@ -41,20 +51,28 @@ std::string wish_paused(Sandbox& sandbox, Pause pause) {
   return "pausing: " + sandbox.pause.reason;
 }
 
+std::string confirm_paused(Sandbox& sandbox, bool wakes) {
+  sandbox.pause.wakes &= wakes;
+  if (std::exchange(sandbox.pause.deadline_counts, false))
+    start_retention(sandbox, sandbox.stopped_at);
+  return "";
+}
+
 std::string wish_running(Sandbox& sandbox, Contents contents,
-                         std::optional<std::chrono::seconds> timeout) {
+                         std::optional<std::chrono::seconds> timeout, WallTime now) {
   want(sandbox, Wanted::running);
   sandbox.pause.contents = contents;
   sandbox.crashes.in_a_row = 0;
-  leave_time(sandbox, timeout);
+  leave_time(sandbox, timeout, now);
   return "resuming";
 }
 
-std::string wish_rolled_back(Sandbox& sandbox, const CheckpointId& checkpoint) {
-  if (sandbox.is_paused()) leave_time(sandbox, std::nullopt);
+std::string wish_rolled_back(Sandbox& sandbox, const CheckpointId& checkpoint, WallTime now) {
+  const bool stays_paused = sandbox.is_paused() && !sandbox.pause.wakes;
+  if (sandbox.is_paused()) leave_time(sandbox, std::nullopt, now);
   want(sandbox, Wanted::running);
   sandbox.rollback_to = checkpoint;
-  sandbox.pause = {.wakes = true, .reason = "a rollback failed"};
+  sandbox.pause = {.wakes = !stays_paused, .reason = "a rollback failed"};
   sandbox.crashes.in_a_row = 0;
   return "rolling back to checkpoint " + checkpoint.str();
 }
@@ -114,11 +132,13 @@ std::string record_resumed(Sandbox& sandbox, const CheckpointId& from, Contents 
 
 std::string record_failed_resume(Sandbox& sandbox, const std::string& why, WallTime now) {
   // After a rollback that failed, the present that was kept for undoing it is still to be tried.
-  const bool can_undo = sandbox.rollback_to && sandbox.rollback_to != sandbox.head;
+  const auto* what = sandbox.rollback_to ? "rollback" : "resume";
+  const bool can_undo =
+      sandbox.rollback_to && sandbox.rollback_to != sandbox.head && sandbox.pause.wakes;
   want(sandbox, can_undo ? Wanted::running : Wanted::paused);
   sandbox.trouble = why;
   start_retention(sandbox, now);
-  return fmt::format("the {} failed: {}", can_undo ? "rollback" : "resume", why);
+  return fmt::format("the {} failed: {}", what, why);
 }
 
 }  // namespace airlock

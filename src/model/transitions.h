@@ -15,11 +15,12 @@ inline constexpr auto crash_window = std::chrono::minutes(10);
 // A sandbox that is resumed with no timeout has at least this long.
 inline constexpr auto least_time_after_waking = std::chrono::minutes(5);
 
-// Wishes. The first is for a sandbox that is wanted running, the second for one that is paused.
+// Wishes. The first is for a sandbox that is wanted running, the next two for one that is paused.
 std::string wish_paused(Sandbox& sandbox, Pause pause);
+std::string confirm_paused(Sandbox& sandbox, bool wakes);
 std::string wish_running(Sandbox& sandbox, Contents contents,
-                         std::optional<std::chrono::seconds> timeout);
-std::string wish_rolled_back(Sandbox& sandbox, const CheckpointId& checkpoint);
+                         std::optional<std::chrono::seconds> timeout, WallTime now);
+std::string wish_rolled_back(Sandbox& sandbox, const CheckpointId& checkpoint, WallTime now);
 
 std::string set_retention(Sandbox& sandbox, std::optional<std::chrono::seconds> retention,
                           WallTime now);

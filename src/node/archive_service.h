@@ -5,111 +5,71 @@
 #include <vector>
 
 #include "base/task.h"
-#include "storage/archive/format.h"
+#include "model/archive.h"
 
-// What control and a node ask of each other about the object store. Only the node touches the
-// store, and only control the database. A network will stand between them, so all is plain data.
-//
-// An archive has its checkpoint's id. That of a built-in template has an id of its own, as the
-// same template may be booted again into other bytes.
+// What control and a node know of each other about the object store. As in node/service.h, it is
+// all plain data.
 namespace airlock::node {
 
-struct JobTag {
-  static constexpr auto name = "job";
-};
-// One attempt at an upload, a download or a copy.
-using JobId = Id<JobTag>;
-
-struct ChunkPlace {
-  storage::ChunkName name;
-  std::string pack;
-  uint64_t offset = 0;
-  uint64_t length = 0;
-
-  bool operator==(const ChunkPlace&) const = default;
+struct ArchiveAccess {
+  ProjectId project;
+  ArchiveKeys keys;
 };
 
-struct PackedChunk {
-  storage::ChunkName name;
-  uint64_t length = 0;
-  std::string index;  // Its text, if it is an index.
+struct Upload {
+  CheckpointId checkpoint;
+  ArchiveAccess access;
+  std::vector<CheckpointId> relatives;  // Uploaded, and likely to share blocks with it.
 };
 
-struct Pack {
-  std::string key;
-  std::vector<PackedChunk> chunks;  // End to end. An index comes after the chunks that it names.
-};
-
-struct BeginUpload {
-  CheckpointId archive;
-  bool built_in = false;
-  std::optional<CheckpointId> template_archive;  // Kept for as long as this one is.
-};
-
-struct FinishUpload {
-  CheckpointId archive;
-  std::string manifest_key;
-  uint64_t manifest_bytes = 0;
-  std::vector<storage::ArchivedFile> files;
-};
-
-struct OpenArchive {
-  storage::ArchiveKeys keys;
-  std::string manifest_key;
-  std::vector<storage::ArchivedFile> files;
-};
-
-// Control calls the node. Code::unavailable or Code::no_space is the store's fault.
+// Control calls the node.
 class ArchiveService {
  public:
   virtual ~ArchiveService() = default;
 
-  // Sends what the store lacks of a checkpoint in the pool, and of its template. Code::not_found
-  // if it is not in the pool, Code::gone if it was deleted meanwhile.
-  virtual Task<Result<void>> upload(CheckpointId id) = 0;
-
-  // Writes these chunks of one pack end to end as another. Code::conflict if the pack lacks them.
-  virtual Task<Result<void>> copy_chunks(std::vector<ChunkPlace> chunks, std::string to) = 0;
+  // Uploads its template first, if need be. It can be cancelled, and a repeat sends only what had
+  // not arrived. Code::not_found if the checkpoint is not in the pool.
+  virtual Task<Result<void>> upload(Upload job) = 0;
 
   virtual Task<Result<void>> remove_object(std::string key) = 0;
 };
 
-// The node calls control. The calls of an upload give Code::gone once its checkpoint is deleted.
+// The node calls control, whose database alone says what the store holds. A pack that an archive
+// has been told of is pinned by it, and is not collected.
 class Catalogue {
  public:
   virtual ~Catalogue() = default;
 
-  // Begins it, or takes it up again. Gives nothing if it is complete already.
-  virtual Task<Result<std::optional<storage::ArchiveKeys>>> begin_upload(BeginUpload upload) = 0;
+  // Code::not_found unless the checkpoint has been uploaded.
+  virtual Task<Result<ArchiveAccess>> access(CheckpointId checkpoint) = 0;
 
-  // Gives those that exist. They stay until the upload is complete or its checkpoint deleted,
-  // whatever becomes of this attempt.
-  virtual Task<Result<std::vector<storage::ChunkName>>> pin_chunks(
-      CheckpointId archive, std::vector<storage::ChunkName> names) = 0;
+  // Whether it is complete, and no pack of it is known to be damaged.
+  virtual Task<Result<bool>> is_sound(CheckpointId archive) = 0;
 
-  // Comes before each put. The object is removed if the job ends without having recorded it.
-  virtual Task<Result<void>> announce_object(JobId job, std::string key) = 0;
+  // `root` is the archive of its template. Pins the packs of those bases that are sound, and gives
+  // those.
+  virtual Task<Result<std::vector<CheckpointId>>> begin(ArchiveName archive,
+                                                        std::optional<CheckpointId> root,
+                                                        std::vector<CheckpointId> bases) = 0;
 
-  // Its chunks exist from now on, and are pinned.
-  virtual Task<Result<void>> record_pack(CheckpointId archive, Pack pack) = 0;
-  virtual Task<Result<void>> finish_upload(FinishUpload upload) = 0;
+  // Those of the chunks that are stored.
+  virtual Task<Result<std::vector<NamedChunk>>> find_chunks(CheckpointId archive,
+                                                            std::vector<std::string> names) = 0;
 
-  // Pins a complete archive, with all its chunks, until the job ends. Else Code::not_found.
-  virtual Task<Result<OpenArchive>> open_archive(JobId job, CheckpointId archive) = 0;
+  // Before a pack is put, so that no crash leaves one that nobody knows of; and after.
+  virtual Task<Result<void>> announce_pack(CheckpointId archive, std::string pack) = 0;
+  virtual Task<Result<void>> record_pack(CheckpointId archive, std::string pack, uint64_t bytes,
+                                         std::vector<NamedChunk> chunks) = 0;
 
-  // A few uploaded checkpoints that are likely to have much in common with this one.
-  virtual Task<Result<std::vector<CheckpointId>>> list_relatives(CheckpointId id) = 0;
-  virtual Task<Result<std::vector<storage::ChunkName>>> read_index(storage::ChunkName name) = 0;
+  // Once its manifest is stored. It lets go of all packs but these.
+  virtual Task<Result<void>> complete(CheckpointId archive, std::vector<std::string> packs,
+                                      uint64_t manifest_bytes) = 0;
 
-  // Even a pinned chunk may move to another pack, so ask again if it is not found there.
-  virtual Task<Result<std::vector<ChunkPlace>>> locate_chunks(
-      std::vector<storage::ChunkName> names) = 0;
+  // No later upload relies on the pack.
+  virtual Task<Result<void>> report_damage(std::string pack) = 0;
 
-  // The checkpoints that are uploaded, those least likely to be restored first.
-  virtual Task<Result<std::vector<CheckpointId>>> list_uploaded() = 0;
-
-  // A job that is cut short ends when control next starts.
-  virtual Task<void> end_job(JobId job) = 0;
+  // Checkpoints whose archives are sound, those least likely to be wanted first.
+  virtual Task<Result<std::vector<CheckpointId>>> list_evictable() = 0;
 };
 
 }  // namespace airlock::node

@@ -62,8 +62,15 @@ Task<Result<std::vector<storage::VmRecord>>> clear_unassigned(Host host) {
 
 Task<Result<std::vector<Adopted>>> adopt_leftovers(Host host) {
   CO_TRY_LET(records, co_await clear_unassigned(host));
+  std::ranges::sort(records, std::greater(), [](const auto& each) { return each.tenant->epoch; });
+  std::set<SandboxId> seen;
   std::vector<Adopted> adopted;
   for (const auto& record : records) {
+    // A loss of power can undo the removal of a sandbox's earlier VM.
+    if (!seen.insert(record.tenant->sandbox).second) {
+      CO_TRY(co_await clear_away(host, record.machine.id, record));
+      continue;
+    }
     adopted.push_back({*record.tenant, std::make_shared<Instance>(host, record.machine)});
     adopted.back().instance->gateway()->assign(record.tenant->sandbox);
     CO_TRY(co_await adopted.back().instance->adopt(record));

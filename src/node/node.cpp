@@ -50,7 +50,7 @@ Task<Result<void>> Node::bring_up(Listener& listener) {
   CO_TRY_LET(cgroup_limits, co_await host.supervisor->greet());
   cgroup_limits_ = cgroup_limits;
   CO_TRY_LET(adopted, co_await adopt_leftovers(host));
-  archiver_->start(executor, listener.catalogue());
+  co_await archiver_->start(listener.catalogue());
   room_ = std::make_shared<storage::Room>(
       host.layout, host.supervisor,
       [archiver = archiver_](uint64_t bytes) { return archiver->evict_until_free(bytes); });
@@ -108,7 +108,6 @@ Task<Result<void>> Node::choose_backend() {
 Task<void> Node::shutdown() {
   if (std::exchange(listener_, nullptr) == nullptr) co_return;
   if (room_) co_await room_->stop();
-  co_await archiver_->stop();
   if (warm_pool_) {
     co_await warm_pool_->stop();
   } else if (const auto cleared = co_await clear_unassigned(config_.host); !cleared) {
@@ -354,7 +353,7 @@ Task<Result<Status>> Node::status() {
                    .cgroup_limits = cgroup_limits_};
 }
 
-Task<Result<std::unique_ptr<channel::Stream>>> Node::open(SandboxId id) {
+Task<Result<std::unique_ptr<channel::Stream>>> Node::open(SandboxId id, Use use) {
   const auto place = held_.find(id);
   if (place == held_.end() || !place->second->running || place->second->instance->is_frozen()) {
     co_return fail(Code::gone, "sandbox {} is not running", id.str());
@@ -362,6 +361,7 @@ Task<Result<std::unique_ptr<channel::Stream>>> Node::open(SandboxId id) {
   const auto instance = place->second->instance;
   CO_TRY(co_await instance->until_recorded());
   CO_TRY_LET(stream, instance->open());
+  if (use == Use::report) co_return std::move(stream);
   co_return instance->activity().track(std::move(stream));
 }
 

@@ -68,7 +68,7 @@ class Node final : public Service {
   Task<Result<void>> set_checkpoint_aside(CheckpointId id) override;
   ArchiveService& archive() override;
   Task<Result<Status>> status() override;
-  Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId id) override;
+  Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId id, Use use) override;
 
  private:
   struct Held {

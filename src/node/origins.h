@@ -1,6 +1,6 @@
 #pragma once
 
-#include "node/archiver.h"
+#include "node/archive/archiver.h"
 #include "node/instance.h"
 #include "node/service.h"
 #include "node/templates.h"

@@ -35,6 +35,9 @@ struct StartSandbox {
   std::optional<Origin> origin;                    // In place of the template.
 };
 
+// A report, such as its log or its metrics, neither wakes a sandbox nor keeps it from being idle.
+enum class Use { access, report };
+
 enum class Purpose {
   run_on,
   pause,    // The VM stays stopped, until destroy() or carry_on().
@@ -139,7 +142,7 @@ class Service {
   virtual Task<Result<Status>> status() = 0;
 
   // A new call to the sandbox's guest (channel/call.h). Code::gone if it is not running here.
-  virtual Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId id) = 0;
+  virtual Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId id, Use use) = 0;
 };
 
 // The node calls control. If a call is lost, list() tells the same.

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/on_exit.h"
 #include "base/workers.h"
+#include "storage/checkpoints.h"
 
 namespace airlock::node {
 
@@ -24,8 +25,12 @@ Task<Result<bool>> Shelf::remove(CheckpointId id) {
     removing_.erase(id);
     removed_.notify_all();
   });
-  const auto folder = layout_.checkpoint(id);
-  CO_TRY(co_await offload([&] { return exists(folder) ? discard_folder(folder) : ok(); }));
+  CO_TRY(co_await offload([&]() -> Result<void> {
+    TRY(storage::abandon_checkpoint(layout_, id));  // Of a fetch that was cancelled.
+    TRY(discard_folder(layout_.checkpoint(id)));
+    // Or a loss of power would bring back a checkpoint that the database has forgotten.
+    return sync_path(layout_.checkpoints());
+  }));
   co_return true;
 }
 

@@ -39,6 +39,8 @@ std::string vm_disk(const Layout& layout, const VmId& vm) {
 
 Result<VmRecord> read_vm_record(const Layout& layout, const VmId& vm) {
   TRY_LET(text, read_file(record_path(layout, vm)));
+  // The power failed before it was synced, and until then no call reaches the guest.
+  if (text.empty()) return fail(Code::not_found, "{} is empty", record_path(layout, vm));
   auto record = parse_vm_record(vm, text);
   if (!record) return wrap(record.error(), "read {}", record_path(layout, vm));
   return record;

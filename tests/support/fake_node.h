@@ -11,7 +11,7 @@
 namespace airlock {
 
 // Stands in for a node. It keeps the promises of node::Service, and runs no VM: a sandbox's state
-// is a number, which a test may set. Its object store is always down.
+// is a number, which a test may set. It uploads nothing.
 class FakeNode : public node::Service, private node::ArchiveService {
  public:
   Task<Result<void>> start(node::StartSandbox sandbox) override {
@@ -123,7 +123,7 @@ class FakeNode : public node::Service, private node::ArchiveService {
     co_return node::Status{.templates = {{must(TemplateId::parse("base")), {2, 1024, 10240}}}};
   }
 
-  Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId) override {
+  Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId, node::Use) override {
     co_return fail(Code::unsupported, "this node has no guests");
   }
 
@@ -154,12 +154,10 @@ class FakeNode : public node::Service, private node::ArchiveService {
   std::function<void(const std::string&)> at = [](const std::string&) {};
 
  private:
-  static Task<Result<void>> down() { co_return fail(Code::unavailable, "the store is down"); }
-  Task<Result<void>> upload(CheckpointId) override { return down(); }
-  Task<Result<void>> copy_chunks(std::vector<node::ChunkPlace>, std::string) override {
-    return down();
+  Task<Result<void>> upload(node::Upload) override {
+    co_return fail(Code::not_found, "this node has no files");
   }
-  Task<Result<void>> remove_object(std::string) override { return down(); }
+  Task<Result<void>> remove_object(std::string) override { co_return ok(); }
 
   std::map<SandboxId, int> last_kept_;
   bool waits_ = false;

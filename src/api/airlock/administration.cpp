@@ -1,4 +1,5 @@
 #include "api/airlock/routes.h"
+#include "api/e2b/sandbox_json.h"
 #include "api/input.h"
 
 namespace airlock::api {
@@ -8,6 +9,8 @@ json::object to_json(const Project& project) {
   return {{"id", project.id.str()},
           {"name", project.name},
           {"organization", project.organization},
+          {"durability",
+           project.durable ? json::value(durability_name(*project.durable)) : json::value()},
           {"createdAt", to_rfc3339(project.created_at)}};
 }
 
@@ -68,6 +71,15 @@ Task<Result<void>> create_project(ControlCall& call) {
 Task<Result<void>> delete_project(ControlCall& call) {
   CO_TRY(co_await call.services.accounts.delete_project(call.captures[0]));
   CO_TRY(co_await call.services.hooks.keys_revoked());
+  co_return co_await call.client.respond_no_content();
+}
+
+Task<Result<void>> set_durability(ControlCall& call) {
+  CO_TRY_LET(body, co_await call.read_body({"durability"}));
+  Fields fields(body);
+  const auto durable = read_durability(fields);
+  CO_TRY(fields.check());
+  CO_TRY(co_await call.services.accounts.set_durability(call.captures[0], durable));
   co_return co_await call.client.respond_no_content();
 }
 

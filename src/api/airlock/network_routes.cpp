@@ -34,11 +34,8 @@ Task<Result<void>> get_audit(ControlCall& call) {
   CO_TRY_LET(entries, co_await call.services.networks.audit(call.project(), query));
   json::array list;
   for (const auto& entry : entries) list.push_back(entry_json(entry));
-  auto response = json_response(200, std::move(list));
-  if (entries.size() == query.limit) {
-    response.headers.set("X-Next-Token", std::to_string(entries.back().number));
-  }
-  co_return co_await call.client.respond(std::move(response));
+  const auto next = entries.size() == query.limit ? std::to_string(entries.back().number) : "";
+  co_return co_await call.client.respond_page(std::move(list), next);
 }
 
 Task<Result<void>> get_ceiling(ControlCall& call) {

@@ -8,11 +8,18 @@ namespace airlock::api {
 Task<Result<void>> exec_command(ControlCall& call);
 Task<Result<void>> signal_command(ControlCall& call);
 
+Task<Result<void>> get_sandbox_state(ControlCall& call);
+Task<Result<void>> take_checkpoint(ControlCall& call);
+Task<Result<void>> list_checkpoints(ControlCall& call);
+Task<Result<void>> delete_checkpoint(ControlCall& call);
+Task<Result<void>> roll_back_sandbox(ControlCall& call);
+
 Task<Result<void>> get_status(ControlCall& call);
 Task<Result<void>> stop_server(ControlCall& call);
 Task<Result<void>> list_projects(ControlCall& call);
 Task<Result<void>> create_project(ControlCall& call);
 Task<Result<void>> delete_project(ControlCall& call);
+Task<Result<void>> set_durability(ControlCall& call);
 Task<Result<void>> list_api_keys(ControlCall& call);
 Task<Result<void>> create_api_key(ControlCall& call);
 Task<Result<void>> revoke_api_key(ControlCall& call);

@@ -45,7 +45,13 @@ Task<Result<Sandbox>> admit(Services& services, const net::RequestHead& request,
   std::optional<Sandbox> named;
   if (destination.sandbox) {
     CO_TRY_LET(found, co_await find_named(services, *destination.sandbox));
-    if (match_path("/health", request.segments)) co_return found;
+    // Anybody may ask this, but only its token wakes a sandbox.
+    if (match_path("/health", request.segments)) {
+      const auto token = request.headers.get("X-Access-Token").value_or("");
+      if (found.wanted == Wanted::running || secrets_equal(token, found.access_token))
+        co_return found;
+      co_return fail(Code::gone, "the sandbox is paused");
+    }
     named = std::move(found);
   }
   if (const auto token = request.headers.get("X-Access-Token"); token && !token->empty()) {
@@ -125,7 +131,8 @@ Task<Result<void>> dispatch(Services& services, Conversation& client,
                    destination.port);
   }
   const auto& request = client.request();
-  CO_TRY_LET(sandbox, co_await admit(services, request, destination));
+  CO_TRY_LET(admitted, co_await admit(services, request, destination));
+  CO_TRY_LET(sandbox, missing_as_gone(co_await services.sandboxes.wake(admitted)));
   Guest guest(services, sandbox.id);
   std::vector<std::string> allowed;
   for (const auto& route : routes) {

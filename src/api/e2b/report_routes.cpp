@@ -7,6 +7,13 @@
 namespace airlock::api {
 namespace {
 
+// Code::gone unless the sandbox is running.
+Task<Result<pb::Reply>> ask_if_running(ControlCall& call, SandboxId id, pb::Request request,
+                                       pb::Reply::AnswerCase expected, Duration wait) {
+  Guest guest(call.services, std::move(id), node::Use::report);
+  co_return co_await guest.ask(std::move(request), expected, wait);
+}
+
 // The lifecycle can be read whatever has become of the guest.
 Task<Result<std::vector<LogEntry>>> read_logs(ControlCall& call, std::string_view cursor) {
   CO_TRY_LET(id, sandbox_id(call.captures[0]));
@@ -14,8 +21,7 @@ Task<Result<std::vector<LogEntry>>> read_logs(ControlCall& call, std::string_vie
   CO_TRY_LET(events, co_await call.services.sandboxes.events(call.project(), id));
   pb::Request request;
   request.mutable_get_log();
-  const auto reply =
-      co_await Guest(call.services, id).ask(request, pb::Reply::kLog, guest_log_time);
+  const auto reply = co_await ask_if_running(call, id, request, pb::Reply::kLog, guest_log_time);
   auto entries = merge_logs(events, reply ? reply->log() : pb::Log::default_instance());
   if (!reply && reply.error().code != Code::gone) {
     entries.push_back({wall_now(), LogLevel::warn, "lifecycle",
@@ -39,10 +45,13 @@ Task<Result<void>> get_sandbox_logs_v2(ControlCall& call) {
 Task<Result<void>> get_sandbox_metrics(ControlCall& call) {
   CO_TRY_LET(start, query_integer(call.query(), "start", 0));
   CO_TRY_LET(end, query_integer(call.query(), "end", 0));
-  CO_TRY_LET(sandbox, co_await call.sandbox());
+  CO_TRY_LET(id, sandbox_id(call.captures[0]));
+  CO_TRY(co_await call.services.sandboxes.get(call.project(), id));
   pb::Request request;
   request.mutable_get_metrics()->set_with_history(true);
-  CO_TRY_LET(reply, co_await Guest(call.services, sandbox.id).ask(request, pb::Reply::kMetrics));
+  auto answer = co_await ask_if_running(call, id, request, pb::Reply::kMetrics, guest_answer_time);
+  if (!answer && answer.error().code == Code::gone) answer = pb::Reply();
+  CO_TRY_LET(reply, std::move(answer));
   ListWriter list(call.client);
   for (const auto& sample : reply.metrics().samples()) {
     const int64_t second = sample.unix_ms() / 1000;

@@ -21,6 +21,17 @@ Task<Result<void>> refresh_sandbox(ControlCall& call);
 Task<Result<void>> replace_sandbox_network(ControlCall& call);
 Task<Result<void>> get_template_alias(ControlCall& call);
 
+Task<Result<void>> pause_sandbox(ControlCall& call);
+Task<Result<void>> resume_sandbox(ControlCall& call);
+Task<Result<void>> set_paused_retention(ControlCall& call);
+Task<Result<void>> fork_sandbox(ControlCall& call);
+Task<Result<void>> create_snapshot(ControlCall& call);
+Task<Result<void>> list_snapshots(ControlCall& call);
+Task<Result<void>> delete_template(ControlCall& call);
+// As connect and fork, but they set no deadline unless one is asked for.
+Task<Result<void>> resume_lasting_sandbox(ControlCall& call);
+Task<Result<void>> fork_lasting_sandbox(ControlCall& call);
+
 Task<Result<void>> get_sandbox_metrics(ControlCall& call);
 Task<Result<void>> get_sandbox_logs_v1(ControlCall& call);
 Task<Result<void>> get_sandbox_logs_v2(ControlCall& call);

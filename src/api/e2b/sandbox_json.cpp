@@ -25,25 +25,28 @@ bool is_empty(const json::value& value) {
 }
 
 void refuse_unbuilt_options(Fields& fields) {
-  if (fields.boolean("autoPause") == true) fields.reject("autoPause", unsupported);
-  if (fields.boolean("autoPauseMemory") == false) fields.reject("autoPauseMemory", unsupported);
-  if (fields.object("autoResume").boolean("enabled") == true) {
-    fields.reject("autoResume", unsupported);
-  }
   // A server with no options is still a server.
   if (const auto* mcp = fields.find("mcp"); mcp != nullptr && *mcp != json::object()) {
     fields.reject("mcp", unsupported);
   }
-  for (const auto* name : {"pausedRetentionSeconds", "volumeMounts", "iam"}) {
+  for (const auto* name : {"volumeMounts", "iam"}) {
     const auto* value = fields.find(name);
     if (value != nullptr && !is_empty(*value)) fields.reject(name, unsupported);
   }
 }
 
-std::optional<std::chrono::seconds> read_duration(Fields& fields, std::string_view name) {
-  const auto seconds = fields.integer(name, 0, max_sandbox_timeout.count());
-  if (!seconds) return std::nullopt;
-  return std::chrono::seconds(*seconds);
+void read_lifecycle(Fields& fields, control::CreateSandbox& sandbox) {
+  const Contents kept = read_contents(fields, "autoPauseMemory");
+  if (fields.boolean("autoPause") == true) sandbox.pause_on_timeout = kept;
+  sandbox.auto_resume = fields.object("autoResume").boolean("enabled").value_or(false);
+  if (kept == Contents::disk && !sandbox.pause_on_timeout) {
+    fields.reject("autoPauseMemory", "can be false only with autoPause");
+  }
+  if (kept == Contents::disk && sandbox.auto_resume) {
+    fields.reject("autoPauseMemory", "cannot be false with autoResume");
+  }
+  sandbox.paused_retention = read_retention(fields);
+  sandbox.durable = read_durability(fields);
 }
 
 AskedSize read_size(Fields& fields) {
@@ -61,17 +64,20 @@ Result<Metadata> parse_metadata_filter(std::string_view text) {
   return filter;
 }
 
-Result<bool> parse_wants_running(const net::Query& query) {
+// None for both.
+Result<std::optional<SandboxState>> parse_state_filter(const net::Query& query) {
   const auto states = join(query.all("state"), ",");
-  if (states.empty()) return true;
+  if (states.empty()) return std::nullopt;
   bool running = false;
+  bool paused = false;
   for (const auto state : split(states, ',')) {
     if (state != "running" && state != "paused") {
       return fail(Code::invalid_argument, "state must be running, paused or both");
     }
-    running |= state == "running";
+    (state == "running" ? running : paused) = true;
   }
-  return running;
+  if (running && paused) return std::nullopt;
+  return running ? SandboxState::running : SandboxState::paused;
 }
 
 json::object identity_json(const Sandbox& sandbox) {
@@ -89,6 +95,30 @@ void add_access(json::object& object, const Sandbox& sandbox, std::string_view d
 
 }  // namespace
 
+std::optional<std::chrono::seconds> read_duration(Fields& fields, std::string_view name) {
+  const auto seconds = fields.integer(name, 0, max_sandbox_timeout.count());
+  if (!seconds) return std::nullopt;
+  return std::chrono::seconds(*seconds);
+}
+
+std::optional<std::chrono::seconds> read_retention(Fields& fields) {
+  const auto seconds = fields.integer("pausedRetentionSeconds", min_paused_retention.count(),
+                                      max_paused_retention.count());
+  if (!seconds) return std::nullopt;
+  return std::chrono::seconds(*seconds);
+}
+
+std::optional<bool> read_durability(Fields& fields) {
+  const auto name = fields.string("durability");
+  const auto durable = parse_durability(name.value_or(""));
+  if (name && !durable) fields.reject("durability", "must be full or none");
+  return durable;
+}
+
+Contents read_contents(Fields& fields, std::string_view name) {
+  return fields.boolean(name).value_or(true) ? Contents::full : Contents::disk;
+}
+
 Result<CreateOptions> parse_create_options(const json::object& body,
                                            const CreateDefaults& defaults) {
   Fields fields(body);
@@ -101,6 +131,7 @@ Result<CreateOptions> parse_create_options(const json::object& body,
   sandbox.metadata = fields.string_map("metadata");
   sandbox.environment = fields.string_map("envVars");
   options.size = read_size(fields);
+  read_lifecycle(fields, sandbox);
 
   // Either value is accepted: every sandbox is secured.
   fields.boolean("secure");
@@ -123,23 +154,26 @@ Result<std::chrono::seconds> parse_duration(const json::object& body, std::strin
 
 Result<ConnectOptions> parse_connect_options(const json::object& body,
                                              std::optional<std::chrono::seconds> default_timeout) {
-  TRY_LET(timeout, parse_duration(body, "timeout", default_timeout));
   Fields fields(body);
-  if (fields.boolean("memory") == false) fields.reject("memory: false", unsupported);
-  const auto size = read_size(fields);
+  const ConnectOptions options{
+      {.timeout = fields.has("timeout") ? read_duration(fields, "timeout") : default_timeout,
+       .contents = read_contents(fields, "memory"),
+       .pause_on_timeout = fields.boolean("autoPause")},
+      read_size(fields)};
   TRY(fields.check());
-  return ConnectOptions{timeout, size};
+  return options;
 }
 
 Result<ListOptions> parse_list_options(const net::Query& query) {
   TRY_LET(metadata, parse_metadata_filter(query.get("metadata").value_or("")));
-  TRY_LET(wants_running, parse_wants_running(query));
+  TRY_LET(state, parse_state_filter(query));
   TRY_LET(limit, query_integer(query, "limit", 1, max_sandboxes_per_page));
   TRY_LET(order, query_choice(query, "order", {"desc", "asc"}));
 
-  ListOptions options{.wants_running = wants_running};
+  ListOptions options;
   auto& list = options.list;
   list.filter.metadata = std::move(metadata);
+  list.filter.state = state;
   list.order = order == 1U ? ListOrder::oldest_first : ListOrder::newest_first;
   list.limit = limit.value_or(max_sandboxes_per_page);
   list.page_token = query.get("nextToken").value_or("");
@@ -163,6 +197,10 @@ Result<void> check_size(const AskedSize& asked, const Shape& shape) {
   return check("memoryMB", asked.memory_mib, shape.memory_mib);
 }
 
+json::value time_or_null(std::optional<WallTime> time) {
+  return time ? json::value(to_rfc3339(*time)) : json::value();
+}
+
 json::object connection_json(const Sandbox& sandbox, std::string_view domain) {
   auto object = identity_json(sandbox);
   add_access(object, sandbox, domain);
@@ -172,24 +210,34 @@ json::object connection_json(const Sandbox& sandbox, std::string_view domain) {
 json::object listed_json(const SandboxDetail& detail) {
   const auto& sandbox = detail.sandbox;
   auto object = identity_json(sandbox);
-  object["state"] = "running";
+  object["state"] = sandbox.is_paused() ? "paused" : "running";
   object["startedAt"] = to_rfc3339(sandbox.started_at);
-  object["endAt"] = sandbox.deadline ? to_rfc3339(*sandbox.deadline) : far_future;
+  const auto end = sandbox.is_paused() ? sandbox.stopped_at : sandbox.deadline;
+  object["endAt"] = end ? to_rfc3339(*end) : far_future;
   object["cpuCount"] = sandbox.shape.vcpus;
   object["memoryMB"] = sandbox.shape.memory_mib;
   object["diskSizeMB"] = sandbox.shape.disk_mib;
   auto& metadata = object["metadata"].emplace_object();
   for (const auto& [key, value] : detail.metadata) metadata[key] = value;
   // The Python SDK needs both keys from 2.67 on.
-  object["pausedRetentionSeconds"] = nullptr;
-  object["expiresAt"] = nullptr;
+  const auto& retention = sandbox.lifecycle.paused_retention;
+  object["pausedRetentionSeconds"] = retention ? json::value(retention->count()) : json::value();
+  object["expiresAt"] = time_or_null(sandbox.expires_at);
+  if (sandbox.is_paused() && detail.head) {
+    object["envdUnresponsiveAtPause"] = !detail.head->guest_answered;
+  }
   return object;
 }
 
 json::object detail_json(const SandboxDetail& detail, std::string_view domain) {
   auto object = listed_json(detail);
   add_access(object, detail.sandbox, domain);
-  object["lifecycle"] = json::object{{"onTimeout", "kill"}, {"autoResume", false}};
+  const Lifecycle& lifecycle = detail.sandbox.lifecycle;
+  object["lifecycle"] = json::object{{"onTimeout", lifecycle.pause_on_timeout ? "pause" : "kill"},
+                                     {"autoResume", lifecycle.auto_resume}};
+  if (detail.sandbox.is_paused() && detail.head) {
+    object["pauseMode"] = detail.head->contents == Contents::full ? "full" : "filesystem";
+  }
   return object;
 }
 

@@ -12,6 +12,9 @@
 // as E2B does; those that it knows and Airlock lacks are refused unless they ask for nothing.
 namespace airlock::api {
 
+inline constexpr std::chrono::seconds v1_timeout = 15s;
+inline constexpr std::chrono::seconds v2_timeout = 300s;
+
 // What a route assumes for a field that is left out.
 struct CreateDefaults {
   std::optional<std::string> template_name;  // None: it is required.
@@ -31,14 +34,13 @@ struct CreateOptions {
 };
 
 struct ConnectOptions {
-  std::chrono::seconds timeout;
+  control::ConnectSandbox connect;
   AskedSize size;
 };
 
 struct ListOptions {
   control::ListSandboxes list;
   std::optional<std::string> template_name;
-  bool wants_running = true;
 };
 
 Result<CreateOptions> parse_create_options(const json::object& body,
@@ -47,12 +49,21 @@ Result<ConnectOptions> parse_connect_options(const json::object& body,
                                              std::optional<std::chrono::seconds> default_timeout);
 Result<ListOptions> parse_list_options(const net::Query& query);
 
+// These record their faults in `fields`.
+std::optional<std::chrono::seconds> read_duration(Fields& fields, std::string_view name);
+std::optional<std::chrono::seconds> read_retention(Fields& fields);
+std::optional<bool> read_durability(Fields& fields);
+// From a field that is false for the disk alone.
+Contents read_contents(Fields& fields, std::string_view name);
+
 // Without a fallback the field is required.
 Result<std::chrono::seconds> parse_duration(const json::object& body, std::string_view name,
                                             std::optional<std::chrono::seconds> fallback);
 
 // Only a template's own size can be had.
 Result<void> check_size(const AskedSize& asked, const Shape& shape);
+
+json::value time_or_null(std::optional<WallTime> time);
 
 // The answers to create and connect, to list, and to get.
 json::object connection_json(const Sandbox& sandbox, std::string_view domain);

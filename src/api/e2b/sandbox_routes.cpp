@@ -7,15 +7,16 @@
 namespace airlock::api {
 namespace {
 
-constexpr std::chrono::seconds v1_timeout = 15s;
-constexpr std::chrono::seconds v2_timeout = 300s;
+net::Response named_conflict(const Error& error, std::string_view name) {
+  return json_response(
+      409, json::object{{"code", 409}, {"message", message_of(error)}, {"error_code", name}});
+}
 
 std::optional<net::Response> idempotency_refusal(const Error& error) {
   const bool in_progress = error.code == Code::already_exists;
   if (!in_progress && error.code != Code::conflict) return std::nullopt;
-  const auto* name = in_progress ? "idempotency_in_progress" : "idempotency_request_mismatch";
-  auto response = json_response(
-      409, json::object{{"code", 409}, {"message", message_of(error)}, {"error_code", name}});
+  auto response = named_conflict(
+      error, in_progress ? "idempotency_in_progress" : "idempotency_request_mismatch");
   if (in_progress) {
     response.headers.set("Should-Retry", "true");
     response.headers.set("Retry-After", "1");
@@ -25,12 +26,20 @@ std::optional<net::Response> idempotency_refusal(const Error& error) {
 
 Task<Result<void>> create(ControlCall& call, CreateDefaults defaults, Unasked unasked_network) {
   auto& sandboxes = call.services.sandboxes;
-  CO_TRY_LET(body, co_await call.client.read_json());
-  // E2B's clients may send fields that are newer than we are. People who type them make slips.
-  if (call.client.request().segments[0] == "airlock") {
-    CO_TRY(check_known_fields(body, {"templateID", "timeout", "metadata", "envVars", "cpuCount",
-                                     "memoryMB", "allow_internet_access", "network"}));
-  }
+  const std::vector<std::string_view> known = {"templateID",
+                                               "timeout",
+                                               "metadata",
+                                               "envVars",
+                                               "cpuCount",
+                                               "memoryMB",
+                                               "allow_internet_access",
+                                               "network",
+                                               "autoPause",
+                                               "autoPauseMemory",
+                                               "autoResume",
+                                               "pausedRetentionSeconds",
+                                               "durability"};
+  CO_TRY_LET(body, co_await call.read_body(known));
   CO_TRY_LET(options, parse_create_options(body, defaults));
   CO_TRY_LET(network, parse_create_network(body, call.services.networks.groups(), unasked_network));
   const auto warned = egress::warnings(network);
@@ -41,7 +50,8 @@ Task<Result<void>> create(ControlCall& call, CreateDefaults defaults, Unasked un
     options.sandbox.idempotency_key.emplace(*key);
   }
   if (options.size.is_given()) {
-    CO_TRY_LET(source, co_await sandboxes.find_template(options.sandbox.template_name));
+    CO_TRY_LET(source,
+               co_await sandboxes.find_template(call.project(), options.sandbox.template_name));
     CO_TRY(check_size(options.size, source.shape));
   }
 
@@ -60,24 +70,40 @@ Task<Result<void>> create(ControlCall& call, CreateDefaults defaults, Unasked un
   co_return co_await call.client.respond_json(201, std::move(reply));
 }
 
-Task<Result<void>> connect(ControlCall& call, std::optional<std::chrono::seconds> default_timeout) {
+enum class Connect { v1, v2, resume, lasting };
+
+Task<Result<void>> connect(ControlCall& call, Connect route) {
+  auto& sandboxes = call.services.sandboxes;
   CO_TRY_LET(id, sandbox_id(call.captures[0]));
-  CO_TRY_LET(body, co_await call.client.read_json());
+  CO_TRY_LET(body, co_await call.read_body({"timeout", "memory"}));
+  std::optional<std::chrono::seconds> default_timeout;
+  if (route == Connect::v2) default_timeout = v2_timeout;
+  if (route == Connect::resume) default_timeout = v1_timeout;
   CO_TRY_LET(options, parse_connect_options(body, default_timeout));
-  if (options.size.is_given()) {
-    CO_TRY_LET(found, co_await call.sandbox());
-    CO_TRY(check_size(options.size, found.shape));
+  if (route == Connect::v1 && !options.connect.timeout) {
+    co_return fail(Code::invalid_argument, "timeout is required");
   }
-  CO_TRY_LET(sandbox,
-             co_await call.services.sandboxes.connect(call.project(), id, options.timeout));
-  co_return co_await call.client.respond_json(200, connection_json(sandbox, call.services.domain));
+  options.connect.only_if_paused = route == Connect::resume;
+  if (options.size.is_given()) {
+    CO_TRY_LET(found, co_await sandboxes.get(call.project(), id));
+    CO_TRY(check_size(options.size, found.sandbox.shape));
+  }
+
+  const auto connected = co_await sandboxes.connect(call.project(), id, options.connect);
+  if (!connected && connected.error().message.ends_with(control::unresponsive_at_pause)) {
+    co_return co_await call.client.respond(
+        named_conflict(connected.error(), "sandbox_snapshot_guest_agent_unresponsive"));
+  }
+  CO_TRY(connected);
+  auto reply = connection_json(connected->sandbox, call.services.domain);
+  if (route == Connect::lasting) reply["resumed"] = connected->resumed;
+  co_return co_await call.client.respond_json(connected->resumed ? 201 : 200, std::move(reply));
 }
 
 Task<Result<control::SandboxPage>> find_page(ControlCall& call, ListOptions options) {
   auto& sandboxes = call.services.sandboxes;
-  if (!options.wants_running) co_return control::SandboxPage{};
   if (options.template_name) {
-    auto found = co_await sandboxes.find_template(*options.template_name);
+    auto found = co_await sandboxes.find_template(call.project(), *options.template_name);
     if (!found && found.error().code == Code::not_found) co_return control::SandboxPage{};
     CO_TRY_LET(source, std::move(found));
     options.list.filter.template_id = source.id;
@@ -99,11 +125,16 @@ Task<Result<void>> create_lasting_sandbox(ControlCall& call) {
   return create(call, {.template_name = "base"}, Unasked::closed);
 }
 
-Task<Result<void>> connect_sandbox_v1(ControlCall& call) { return connect(call, std::nullopt); }
-Task<Result<void>> connect_sandbox_v2(ControlCall& call) { return connect(call, v2_timeout); }
+Task<Result<void>> connect_sandbox_v1(ControlCall& call) { return connect(call, Connect::v1); }
+Task<Result<void>> connect_sandbox_v2(ControlCall& call) { return connect(call, Connect::v2); }
+Task<Result<void>> resume_sandbox(ControlCall& call) { return connect(call, Connect::resume); }
+Task<Result<void>> resume_lasting_sandbox(ControlCall& call) {
+  return connect(call, Connect::lasting);
+}
 
 Task<Result<void>> list_sandboxes_v1(ControlCall& call) {
   CO_TRY_LET(options, parse_list_options(call.query()));
+  options.list.filter.state = SandboxState::running;
   ListWriter list(call.client);
   do {
     CO_TRY_LET(page, co_await find_page(call, options));
@@ -118,9 +149,7 @@ Task<Result<void>> list_sandboxes_v2(ControlCall& call) {
   CO_TRY_LET(page, co_await find_page(call, std::move(options)));
   json::array list;
   for (const auto& sandbox : page.sandboxes) list.push_back(listed_json(sandbox));
-  auto response = json_response(200, std::move(list));
-  if (!page.next_token.empty()) response.headers.set("X-Next-Token", page.next_token);
-  co_return co_await call.client.respond(std::move(response));
+  co_return co_await call.client.respond_page(std::move(list), page.next_token);
 }
 
 Task<Result<void>> get_sandbox(ControlCall& call) {
@@ -159,14 +188,16 @@ Task<Result<void>> refresh_sandbox(ControlCall& call) {
   CO_TRY_LET(id, sandbox_id(call.captures[0]));
   CO_TRY_LET(body, co_await call.client.read_json());
   CO_TRY_LET(duration, parse_duration(body, "duration", v1_timeout));
-  CO_TRY(co_await call.services.sandboxes.connect(call.project(), id, duration));
+  CO_TRY(co_await call.sandbox());
+  CO_TRY(co_await call.services.sandboxes.connect(call.project(), id, {duration}));
   co_return co_await call.client.respond_no_content();
 }
 
 Task<Result<void>> get_template_alias(ControlCall& call) {
-  CO_TRY_LET(found, co_await call.services.sandboxes.find_template(call.captures[0]));
+  CO_TRY_LET(found,
+             co_await call.services.sandboxes.find_template(call.project(), call.captures[0]));
   co_return co_await call.client.respond_json(
-      200, json::object{{"templateID", found.id.str()}, {"public", true}});
+      200, json::object{{"templateID", found.id.str()}, {"public", !found.checkpoint}});
 }
 
 }  // namespace airlock::api

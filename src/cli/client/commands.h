@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "model/checkpoint.h"
 #include "model/layout.h"
 
 // The commands that talk to a server. Each gives the exit code.
@@ -32,6 +33,7 @@ struct SandboxOptions {
   std::string template_name = "base";
   std::vector<std::string> variables;  // NAME=value, or NAME for ours.
   std::optional<int64_t> timeout_seconds;
+  std::optional<std::string> durability;
   NetworkOptions network;
 };
 
@@ -52,6 +54,16 @@ Result<int> list_sandboxes(const Layout& layout, Format format);
 Result<int> print_logs(const Layout& layout, const std::string& id, Format format);
 Result<int> remove_sandboxes(const Layout& layout, const std::vector<std::string>& ids);
 
+Result<int> pause_sandbox(const Layout& layout, const std::string& id, Contents contents);
+Result<int> resume_sandbox(const Layout& layout, const std::string& id, Contents contents);
+Result<int> fork_sandbox(const Layout& layout, const std::string& id, int64_t count,
+                         std::optional<int64_t> timeout_seconds);
+Result<int> take_checkpoint(const Layout& layout, const std::string& id, Contents contents);
+Result<int> roll_back(const Layout& layout, const std::string& id, const std::string& checkpoint);
+Result<int> list_checkpoints(const Layout& layout, const std::string& id, Format format);
+Result<int> remove_checkpoints(const Layout& layout, const std::string& id,
+                               const std::vector<std::string>& checkpoints);
+
 // With no option given, these two print what is set.
 Result<int> show_or_set_network(const Layout& layout, const std::string& id,
                                 const NetworkOptions& options, Format format);
@@ -70,6 +82,9 @@ Result<int> copy(const Layout& layout, const std::string& source, const std::str
 Result<int> create_project(const Layout& layout, const std::string& name,
                            const std::string& organization, Format format);
 Result<int> list_projects(const Layout& layout, Format format);
+// "full", "none", or "default" for what the settings say.
+Result<int> set_durability(const Layout& layout, const std::string& project,
+                           const std::string& durability);
 Result<int> remove_projects(const Layout& layout, const std::vector<std::string>& names);
 
 Result<int> create_api_key(const Layout& layout, const std::string& project,

@@ -29,6 +29,16 @@ std::string mebibytes_of(const json::value& item, std::string_view field) {
   return human_size(parse_integer<uint32_t>(text_of(item, field)).value_or(0) * MiB);
 }
 
+std::string bytes_of(const json::value& item, std::string_view field) {
+  return human_size(parse_integer<uint64_t>(text_of(item, field)).value_or(0));
+}
+
+// A paused sandbox's deadline does not count.
+std::string end_of(const json::value& item, std::string_view field) {
+  if (text_of(item, "state") != "paused") return time_of(item, field);
+  return text_of(item, "expiresAt").empty() ? "never" : time_of(item, "expiresAt");
+}
+
 std::string template_of(const json::value& item, std::string_view field) {
   const std::string alias = text_of(item, "alias");
   return alias.empty() ? text_of(item, field) : alias;
@@ -60,6 +70,12 @@ Task<Result<int>> print_created(Result<Remote> server, std::string target, json:
   CO_TRY_LET(made, co_await server->call("POST", target, std::move(body)));
   co_return print(
       (format == Format::json ? json::serialize(made) : printable(text_of(made, field))) + "\n");
+}
+
+Task<Result<int>> put(Result<Remote> server, std::string target, json::object body) {
+  CO_TRY(server);
+  CO_TRY(co_await server->call("PUT", target, std::move(body)));
+  co_return 0;
 }
 
 // Goes on past a name that fails.
@@ -154,7 +170,7 @@ Result<int> list_sandboxes(const Layout& layout, Format format) {
                                  {"CPUS", "cpuCount"},
                                  {"MEMORY", "memoryMB", mebibytes_of},
                                  {"STARTED", "startedAt", time_of},
-                                 {"ENDS", "endAt", time_of},
+                                 {"ENDS", "endAt", end_of},
                                  {"METADATA", "metadata", metadata_of}},
                                 format));
 }
@@ -165,6 +181,27 @@ Result<int> print_logs(const Layout& layout, const std::string& id, Format forma
 
 Result<int> remove_sandboxes(const Layout& layout, const std::vector<std::string>& ids) {
   return run_loop(remove_each(Remote::for_project(layout), "/sandboxes/", ids));
+}
+
+Result<int> list_checkpoints(const Layout& layout, const std::string& id, Format format) {
+  TRY(SandboxId::parse(id));
+  return run_loop(print_listing(Remote::for_project(layout),
+                                fmt::format("/airlock/v1/sandboxes/{}/checkpoints", id),
+                                {{"ID", "checkpointID"},
+                                 {"CONTENTS", "contents"},
+                                 {"CAUSE", "cause"},
+                                 {"TAKEN", "takenAt", time_of},
+                                 {"ADDED", "addedBytes", bytes_of},
+                                 {"UPLOADED", "uploadedAt", time_of}},
+                                format));
+}
+
+Result<int> remove_checkpoints(const Layout& layout, const std::string& id,
+                               const std::vector<std::string>& checkpoints) {
+  TRY(SandboxId::parse(id));
+  return run_loop(remove_each(Remote::for_project(layout),
+                              fmt::format("/airlock/v1/sandboxes/{}/checkpoints/", id),
+                              checkpoints));
 }
 
 Result<int> create_project(const Layout& layout, const std::string& name,
@@ -180,8 +217,18 @@ Result<int> list_projects(const Layout& layout, Format format) {
                                 {{"ID", "id"},
                                  {"NAME", "name"},
                                  {"ORGANIZATION", "organization"},
+                                 {"DURABILITY", "durability"},
                                  {"CREATED", "createdAt", time_of}},
                                 format));
+}
+
+Result<int> set_durability(const Layout& layout, const std::string& project,
+                           const std::string& durability) {
+  json::object body;
+  if (durability != "default") body["durability"] = durability;
+  const auto route =
+      fmt::format("/airlock/v1/projects/{}/durability", net::percent_encode(project));
+  return run_loop(put(Remote::for_admin(layout), route, std::move(body)));
 }
 
 Result<int> remove_projects(const Layout& layout, const std::vector<std::string>& names) {

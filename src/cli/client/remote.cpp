@@ -167,15 +167,17 @@ Failure Remote::unreachable(const Error& cause) const {
   return fail(cause.code, "{}; {}", cause.message, advice_);
 }
 
-Task<Result<net::Response>> Remote::fetch(net::Request request) {
-  auto response = co_await client_.fetch(std::move(request), call_deadline(), max_reply_bytes);
+Task<Result<net::Response>> Remote::fetch(net::Request request, Duration wait) {
+  auto response =
+      co_await client_.fetch(std::move(request), patient_deadline(wait), max_reply_bytes);
   if (!response) co_return unreachable(response.error());
   if (response->status / 100 != 2) co_return Failure(error_of(response->status, response->body));
   co_return response;
 }
 
-Task<Result<json::value>> Remote::call(std::string method, std::string target, json::value body) {
-  CO_TRY_LET(response, co_await fetch(request(std::move(method), std::move(target), body)));
+Task<Result<json::value>> Remote::call(std::string method, std::string target, json::value body,
+                                       Duration wait) {
+  CO_TRY_LET(response, co_await fetch(request(std::move(method), std::move(target), body), wait));
   co_return parse_reply(response.body);
 }
 

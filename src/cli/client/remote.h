@@ -13,7 +13,11 @@ namespace airlock::cli {
 Result<Access> read_access(const Layout& layout);
 
 // Long enough for any call that does not wait on the user's own work.
-inline Deadline call_deadline() { return patient_deadline(5min); }
+inline constexpr Duration call_time = 5min;
+inline Deadline call_deadline() { return patient_deadline(call_time); }
+
+// For one that may move a whole checkpoint.
+inline constexpr Duration long_call_time = 2h;
 
 // An empty body is null.
 Result<json::value> parse_reply(std::string_view body);
@@ -45,7 +49,8 @@ class Remote {
   }
 
   // JSON both ways.
-  Task<Result<json::value>> call(std::string method, std::string target, json::value body = {});
+  Task<Result<json::value>> call(std::string method, std::string target, json::value body = {},
+                                 Duration wait = call_time);
 
   // Every page of a listing.
   Task<Result<json::array>> list(std::string target);
@@ -60,7 +65,7 @@ class Remote {
 
  private:
   net::Request request(std::string method, std::string target, const json::value& body) const;
-  Task<Result<net::Response>> fetch(net::Request request);
+  Task<Result<net::Response>> fetch(net::Request request, Duration wait = call_time);
   Failure unreachable(const Error& cause) const;
 
   net::Client client_;

@@ -40,7 +40,10 @@ Task<void> user_gives_up(Signals& signals) {
 Task<Result<int>> run_in_new(Remote server, SandboxOptions options, json::object request,
                              Afterwards afterwards) {
   CO_TRY_LET(signals, Signals::capture(co_await this_executor));
-  if (afterwards == Afterwards::remove) options.timeout_seconds = lease.count();
+  if (afterwards == Afterwards::remove) {
+    options.timeout_seconds = lease.count();
+    options.durability = options.durability.value_or("none");
+  }
   const auto made = co_await unless(user_gives_up(signals), RemoteSandbox::create(server, options));
   if (!made && afterwards == Afterwards::keep) tell("a sandbox may yet be made; see `airlock ls`");
   if (!made) co_return 128 + *signals.ending();

@@ -45,6 +45,7 @@ Task<Result<RemoteSandbox>> RemoteSandbox::create(Remote server, SandboxOptions 
   CO_TRY_LET(variables, parse_variables(options.variables));
   json::object body{{"templateID", options.template_name}, {"envVars", std::move(variables)}};
   if (options.timeout_seconds) body["timeout"] = *options.timeout_seconds;
+  if (options.durability) body["durability"] = *options.durability;
   CO_TRY(add_network(body, options.network));
   CO_TRY_LET(reply, co_await server.call("POST", "/airlock/v1/sandboxes", std::move(body)));
   if (reply.is_object()) {
@@ -57,6 +58,13 @@ Task<Result<RemoteSandbox>> RemoteSandbox::create(Remote server, SandboxOptions 
 Task<Result<RemoteSandbox>> RemoteSandbox::find(Remote server, std::string id) {
   CO_TRY(SandboxId::parse(id));
   CO_TRY_LET(reply, co_await server.call("GET", "/sandboxes/" + id));
+  if (text_of(reply, "state") == "paused") {
+    CO_TRY_LET(state, co_await server.call("GET", "/airlock/v1/sandboxes/" + id));
+    if (text_of(state, "wakesOnAccess") != "true") {
+      co_return fail(Code::conflict, "sandbox {0} is paused, as {1}: run `airlock resume {0}`", id,
+                     printable(text_of(state, "pausedBecause")));
+    }
+  }
   co_return from_reply(server, reply);
 }
 

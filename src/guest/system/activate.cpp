@@ -6,6 +6,9 @@
 #include <array>
 #include <ctime>
 
+#include "base/log.h"
+#include "guest/system/connections.h"
+
 namespace airlock::guest {
 namespace {
 
@@ -38,6 +41,9 @@ Result<void> activate_kernel(const Fd& random, const pb::Activate& call) {
   const std::string& name = call.identity().host_name();
   if (!name.empty() && sethostname(name.data(), name.size()) != 0) {
     return fail_errno("set the host name");
+  }
+  if (const auto reset = call.restored() ? reset_outside_connections() : ok(); !reset) {
+    log::warn("{}", reset.error().message);
   }
   return ok();
 }

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "net/roots.h"
 #include "net/tls.h"
 
 namespace airlock::node {
@@ -9,14 +10,6 @@ namespace {
 
 constexpr size_t max_roots_bytes = 4 * MiB;
 constexpr size_t max_held_decisions = 4000;  // For each sandbox.
-
-std::string system_roots() {
-  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
-    if (const auto bundle = read_file(path, max_roots_bytes)) return *bundle;
-  }
-  return "";
-}
 
 Result<net::CertificateAuthority> load_or_make_authority(const std::string& path) {
   if (exists(path)) {
@@ -58,7 +51,7 @@ Result<GatewaySettings> load_gateway_settings(const Settings& settings) {
     }
     loaded.roots += *roots + "\n";
   }
-  loaded.roots = to_valid_utf8(loaded.roots + system_roots());
+  loaded.roots = to_valid_utf8(loaded.roots + net::system_roots());
   if (loaded.roots.empty()) {
     return fail(Code::not_found, "this host trusts no TLS roots: install ca-certificates");
   }

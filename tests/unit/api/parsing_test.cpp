@@ -103,12 +103,19 @@ TEST(CreateOptions, AcceptsWhatSdksSendUnasked) {
   EXPECT_EQ(options.sandbox.timeout, 15s);
 }
 
+TEST(CreateOptions, ReadsTheLifecycle) {
+  const auto sandbox = must(create(R"("autoPause":true,"autoPauseMemory":false,
+      "pausedRetentionSeconds":3600,"durability":"none")"))
+                           .sandbox;
+  EXPECT_EQ(sandbox.pause_on_timeout, Contents::disk);
+  EXPECT_EQ(sandbox.paused_retention, 1h);
+  EXPECT_EQ(sandbox.durable, false);
+  EXPECT_THAT(create(R"("autoPause":true,"autoPauseMemory":false,"autoResume":{"enabled":true})"),
+              Names("autoPauseMemory"));
+}
+
 TEST(CreateOptions, RefusesByNameWhatIsNotBuilt) {
   for (const auto& [name, value] : std::vector<std::pair<std::string, std::string>>{
-           {"autoPause", "true"},
-           {"autoPauseMemory", "false"},
-           {"autoResume", R"({"enabled":true})"},
-           {"pausedRetentionSeconds", "3600"},
            {"volumeMounts", R"([{"name":"a","path":"/a"}])"},
            {"mcp", R"({"server":{}})"},
            {"iam", R"({"tokens":{"a":{"audience":"b"}}})"}}) {
@@ -131,8 +138,9 @@ TEST(ListOptions, DecodesMetadataAsOftenAsSdksEncodeIt) {
   EXPECT_THAT(must(parse_list_options(query("metadata=k%252520y%3Da%252526b%26x%3D1")))
                   .list.filter.metadata,
               ElementsAre(Pair("k y", "a&b"), Pair("x", "1")));
-  EXPECT_FALSE(must(parse_list_options(query("state=paused"))).wants_running);
-  EXPECT_TRUE(must(parse_list_options(query("state=paused,running"))).wants_running);
+  EXPECT_EQ(must(parse_list_options(query("state=paused"))).list.filter.state,
+            SandboxState::paused);
+  EXPECT_FALSE(must(parse_list_options(query("state=paused,running"))).list.filter.state);
   EXPECT_THAT(parse_list_options(query("limit=0")), Names("limit"));
   EXPECT_THAT(parse_list_options(query("state=dead")), Names("state"));
 }

@@ -5,44 +5,24 @@
 #include "control/control.h"
 #include "net/client.h"
 #include "net/server.h"
+#include "support/fake_node.h"
 #include "unit/channel/rig.h"
 
 namespace airlock::api {
 
-// Stands in for a node. It runs no VM: all of its sandboxes share one channel, whose guest the test
-// plays.
-class OneChannelNode final : public node::Service {
+// All of its sandboxes share one channel, whose guest the test plays.
+class OneChannelNode final : public FakeNode {
  public:
   explicit OneChannelNode(channel::Client& client) : client_(client) {}
 
-  Task<Result<void>> start(node::StartSandbox sandbox) override {
-    if (start_failure) co_return Failure(*start_failure);
-    held_.push_back({sandbox.id, sandbox.epoch});
-    co_return ok();
+  Task<Result<void>> destroy(SandboxId id, Epoch epoch) override {
+    if (held.contains(id) && !frozen.contains(id)) client_.close("it was killed");
+    return FakeNode::destroy(id, epoch);
   }
-  Task<Result<void>> enforce(SandboxId, Epoch, egress::Rights) override { co_return ok(); }
-  Task<Result<std::vector<node::SandboxDecisions>>> take_decisions(
-      std::optional<SandboxId>) override {
-    co_return std::vector<node::SandboxDecisions>();
-  }
-  Task<Result<void>> destroy(SandboxId id, Epoch) override {
-    if (std::erase_if(held_, [&](const auto& held) { return held.id == id; }) > 0) {
-      client_.close("it was killed");
-    }
-    co_return ok();
-  }
-  Task<Result<void>> set_aside(SandboxId id) override { return destroy(id, 0); }
-  Task<Result<std::vector<node::HeldSandbox>>> list() override { co_return held_; }
-  Task<Result<node::Status>> status() override {
-    co_return node::Status{.templates = {{must(TemplateId::parse("base")), {2, 1024, 10240}}}};
-  }
-  Task<Result<channel::StreamPtr>> open(SandboxId) override { co_return client_.open(); }
-
-  std::optional<Error> start_failure;
+  Task<Result<channel::StreamPtr>> open(SandboxId, node::Use) override { co_return client_.open(); }
 
  private:
   channel::Client& client_;
-  std::vector<node::HeldSandbox> held_;
 };
 
 // The routes on a real HTTP server, control plane and channel, with one sandbox.
@@ -50,16 +30,17 @@ struct Rig {
   explicit Rig(const Executor& executor) : channel(executor), node(*channel.client) {}
 
   Task<void> start() {
-    control = must(co_await control::Control::open(folder / "db", node));
+    control =
+        must(co_await control::Control::open(folder / "db", node, {.key_file = folder / "key"}));
     keys = must(co_await control->accounts().bootstrap({}));
     must(co_await control->start());
     auto listener = must(net::listen_on("127.0.0.1:0"));
     http.emplace(must(net::Client::for_url("http://" + listener.address.str())));
-    server.emplace(
-        co_await this_executor, std::move(listener.socket),
-        make_handler(control->accounts(), control->sandboxes(), control->networks(), "airlock.test",
-                     {[this] { return control->end_all(); },
-                      []() -> Task<Result<void>> { co_return ok(); }}));
+    server.emplace(co_await this_executor, std::move(listener.socket),
+                   make_handler(control->accounts(), control->sandboxes(), control->checkpoints(),
+                                control->networks(), "airlock.test",
+                                {[this] { return control->pause_all(); },
+                                 []() -> Task<Result<void>> { co_return ok(); }}));
     const auto created = must(parse_json_object((co_await fetch(create_request())).body));
     id = created.at("sandboxID").as_string();
     token = created.at("envdAccessToken").as_string();

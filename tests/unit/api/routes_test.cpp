@@ -89,13 +89,8 @@ API_TEST(Keys, AnotherProjectsSandboxLooksMissing) {
 }
 
 API_TEST(Control, RefusesWhatIsNotBuiltWithAStatusThatIsNeitherRetriedNorMissing) {
-  for (const auto* feature : {"pause", "resume", "fork", "snapshots"}) {
-    const auto response =
-        co_await rig.fetch(rig.with_key("POST", "/sandboxes/" + rig.id + "/" + feature));
-    EXPECT_EQ(response.status, 501);
-    EXPECT_THAT(response.body, HasSubstr(feature));
-  }
-  for (const auto* path : {"/volumes/a", "/secrets/a", "/templates/a", "/volumecontent/a/file"}) {
+  for (const auto* path :
+       {"/volumes/a", "/secrets/a", "/templates/tags", "/volumecontent/a/file"}) {
     EXPECT_EQ(co_await rig.status_of(rig.with_key("DELETE", path)), 501) << path;
   }
 }

@@ -6,6 +6,8 @@
 namespace airlock::cli {
 namespace {
 
+using namespace std::chrono_literals;
+
 auto refused(const char* text) { return FailsWith(Code::invalid_argument, text); }
 
 std::string as_utf16(std::u16string_view text, bool little_endian) {
@@ -69,12 +71,30 @@ TEST(Settings, AnUnknownKeyNamesItsLineAndTheNearestKey) {
 }
 
 TEST(Settings, RefusesByNameWhatIsNotBuilt) {
-  for (const std::string key : {"database", "object_store"}) {
-    EXPECT_THAT(parse_settings(key + " = 'x'"), FailsWith(Code::unsupported, "line 1: " + key));
-  }
-  for (const std::string key : {"lifecycle", "registry", "tls"}) {
+  EXPECT_THAT(parse_settings("database = 'x'"), FailsWith(Code::unsupported, "line 1: database"));
+  for (const std::string key : {"registry", "tls"}) {
     EXPECT_THAT(parse_settings("[" + key + ".inner]"), FailsWith(Code::unsupported, key));
   }
+}
+
+TEST(Settings, ReadsTheLifecycleAndTheObjectStore) {
+  const auto settings = must(parse_settings(R"(
+      object_store = "s3://bucket/prefix"
+      [lifecycle]
+      durability = "None"
+      idle_pause = "1h30m"
+      disk_snapshot_every = "90 s"
+      checkpoint_every = "never"
+      hung_after = 0
+      checkpoint_budget = "1GB")"));
+  EXPECT_EQ(settings.object_store, "s3://bucket/prefix");
+  EXPECT_FALSE(settings.lifecycle.durable);
+  EXPECT_EQ(settings.lifecycle.idle_pause, 90min);
+  EXPECT_EQ(settings.lifecycle.disk_snapshot_every, 90s);
+  EXPECT_EQ(settings.lifecycle.checkpoint_every, 0s);
+  EXPECT_EQ(settings.lifecycle.hung_after, 0s);
+  EXPECT_EQ(settings.lifecycle.checkpoint_budget, GiB);
+  EXPECT_THAT(parse_settings("object_store = 'ftp://a'"), refused("line 1: object_store"));
 }
 
 TEST(Settings, ReadsEgress) {
@@ -123,6 +143,12 @@ TEST(Settings, RefusesAValueOfTheWrongTypeOrOutOfRange) {
                                  "timeout_scale = nan",
                                  "timeout_scale = inf",
                                  "timeout_scale = '2'",
+                                 "lifecycle.durability = 'some'",
+                                 "lifecycle.idle_pause = 60",
+                                 "lifecycle.idle_pause = '60'",
+                                 "lifecycle.idle_pause = '-1h'",
+                                 "lifecycle.idle_pause = '99999999999999999999d'",
+                                 "lifecycle.checkpoint_every = '10ms'",
                                  "pool.base = -1",
                                  "pool.base = 1.5",
                                  "pool.base = 4294967298",

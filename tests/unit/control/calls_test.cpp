@@ -222,7 +222,7 @@ class SyncCounter {
   static inline std::atomic<int> count_;
 };
 
-RIG_TEST(Durability, EachAcknowledgedChangeCostsOneSyncAndNothingElseCostsAny) {
+RIG_TEST(Durability, EachAcknowledgedChangeIsSyncedAndNothingElseIs) {
   static const SyncCounter syncs;
   co_await rig.stop();
   co_await rig.start();
@@ -230,7 +230,7 @@ RIG_TEST(Durability, EachAcknowledgedChangeCostsOneSyncAndNothingElseCostsAny) {
 
   SyncCounter::take();
   const SandboxId id = (co_await rig.create({.timeout = 60s, .idempotency_key = "key"})).id;
-  EXPECT_EQ(SyncCounter::take(), 1);
+  EXPECT_EQ(SyncCounter::take(), 2);  // The wish, and that it runs.
 
   const size_t written = must(read_file(rig.folder / "db-wal", 16 * MiB)).size();
   must(co_await rig.sandboxes().connect(rig.project, id, {10s}));

@@ -125,6 +125,17 @@ RIG_TEST(Pause, WhenIdleUntilTheNextAccessUnlessItIsThenPausedByName) {
   EXPECT_THAT(co_await rig.sandboxes().find(rig.project, id), FailsWith(Code::gone, "is paused"));
 }
 
+RIG_TEST(Pause, ForIdlenessNeitherCancelsNorMovesADeadlineThatKills) {
+  const Sandbox sandbox = co_await rig.create({.timeout = 10h});
+  for (int naps = 0; naps < 2; ++naps) {
+    EXPECT_EQ(must(co_await rig.find(sandbox)).deadline, sandbox.deadline);
+    rig.node.held.at(sandbox.id).idle_for = 6h;
+    EXPECT_EQ((co_await once_paused(rig, sandbox.id)).expires_at, sandbox.deadline);
+    rig.now += 5h;
+  }
+  EXPECT_THAT(co_await rig.story_of(sandbox.id), HasSubstr("it reached its timeout"));
+}
+
 RIG_TEST(Pause, ARetentionCountsFromThePauseOrItsOwnChange) {
   const SandboxId id = co_await create_with(rig, 7, {.paused_retention = 2h});
   EXPECT_FALSE((co_await record_of(rig, id)).expires_at);
@@ -202,6 +213,33 @@ RIG_TEST(Rollback, ThatFailsLateReturnsToThePresent) {
   EXPECT_THAT((co_await once_running_in(rig, id, 3)).trouble, HasSubstr("never uploaded"));
   EXPECT_EQ(rig.node.state.at(id), 2);
   rig.node.at = [](const std::string&) {};
+}
+
+RIG_TEST(Rollback, ThatTheVmmRefusesLeavesAPausedSandboxPausedAndNamesTheCheckpoint) {
+  const SandboxId id = co_await create_with(rig, 1);
+  const CheckpointId past = co_await take(rig, id);
+  must(co_await pause(rig, id));
+  const auto present = (co_await once_paused(rig, id)).head;
+  rig.node.at = [&](const std::string& point) {
+    if (point != "before start") return;
+    rig.node.start_failure.reset();
+    if (rig.node.starts.back().origin->checkpoint != past) return;
+    rig.node.start_failure = Error{Code::internal, "bad state"};
+  };
+  EXPECT_THAT(co_await rig.checkpoints().roll_back(rig.project, id, past),
+              FailsWith(Code::internal, "checkpoint " + past.str() + " did not start: bad state"));
+  co_await rig.two_sweeps();
+  const Sandbox after = co_await record_of(rig, id);
+  EXPECT_TRUE(after.is_paused());
+  EXPECT_EQ(after.head, present);
+  rig.node.at = [](const std::string&) {};
+}
+
+RIG_TEST(Snapshot, OfTheDiskAloneNeverGivesAwayAPausedSandboxsMemory) {
+  const SandboxId id = co_await create_with(rig, 1);
+  must(co_await pause(rig, id));
+  EXPECT_THAT(co_await rig.checkpoints().snapshot(rig.project, id, "name", Contents::disk),
+              FailsWith(Code::conflict, "paused with its memory"));
 }
 
 RIG_TEST(Fork, ChildrenHaveTheStateAndSettingsButNotTheTokenAndOutliveTheSource) {
@@ -321,6 +359,16 @@ RIG_TEST(Crash, WithTheDiskGoneFallsBackToTheNewestCheckpointThatIsLeftAndSaysSo
   rig.node.kept.erase(co_await take(rig, id));
   rig.node.held.erase(id);
   EXPECT_THAT((co_await once_running_in(rig, id, 2)).crashes.last_reason, HasSubstr("is lost"));
+  EXPECT_EQ(rig.node.state.at(id), 1);
+}
+
+RIG_TEST(Crash, ThatBringsBackOnlyAnEarlierVmFallsBackToTheCheckpoint) {
+  const SandboxId id = co_await create_with(rig, 1);
+  must(co_await pause(rig, id));
+  must(co_await resume(rig, id));
+  rig.node.state[id] = 0;
+  rig.node.held.at(id) = {id, 1, "the host restarted"};
+  co_await once_running_in(rig, id, 3);
   EXPECT_EQ(rig.node.state.at(id), 1);
 }
 

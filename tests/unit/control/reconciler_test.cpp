@@ -41,10 +41,11 @@ RIG_TEST(Start, AKillDoesNotWaitForIt) {
   EXPECT_THAT(created, FailsWith(Code::unavailable, "it was killed"));
 }
 
-RIG_TEST(Start, AVmThatDiesMeanwhileFailsTheCreate) {
-  const auto created = co_await create_around(rig, {}, [&](SandboxId id) -> Task<void> {
-    co_await rig.control->sandbox_died({id, 1, "kernel panic"});
-  });
+RIG_TEST(Start, AThrowAwayVmThatDiesMeanwhileFailsTheCreate) {
+  const auto created =
+      co_await create_around(rig, {.durable = false}, [&](SandboxId id) -> Task<void> {
+        co_await rig.control->sandbox_died({id, 1, "kernel panic"});
+      });
   EXPECT_THAT(created, FailsWith(Code::unavailable, "kernel panic"));
   EXPECT_TRUE(rig.node.held.empty());
 }
@@ -210,7 +211,8 @@ RIG_TEST(Patrol, MistakesNothingWhileSandboxesComeAndGo) {
 RIG_TEST(Recovery, ACreateWhoseStartCannotBeRecordedFailsAndIsUndone) {
   const auto other = must(database::open_sqlite(rig.folder / "db"));
   must(other->run_script(
-      "CREATE TRIGGER broken BEFORE UPDATE ON sandboxes BEGIN SELECT RAISE(FAIL, 'I/O'); END"));
+      "CREATE TRIGGER broken BEFORE UPDATE ON sandboxes WHEN new.state = 'running' "
+      "BEGIN SELECT RAISE(FAIL, 'I/O'); END"));
   EXPECT_THAT(co_await rig.try_create(), FailsWith(Code::internal, "I/O"));
   must(other->run_script("DROP TRIGGER broken"));
   co_await rig.story_of(rig.node.starts.at(0).id);

@@ -3,6 +3,8 @@
 #include <array>
 
 #include "database/accounts.h"
+#include "database/archives.h"
+#include "database/checkpoints.h"
 #include "database/migrations.h"
 #include "database/sandboxes.h"
 #include "database/sqlite.h"
@@ -56,6 +58,29 @@ class Contract : public EmptyDatabase {
   void end(const SandboxId& id, WallTime when = noon) {
     must(want_gone(db, id, "done", when));
     must(record_ended(db, id, when));
+  }
+
+  CheckpointId take(const SandboxId& sandbox, Cause cause = Cause::manual) {
+    const Checkpoint checkpoint{CheckpointId::generate(), project.id, sandbox, Contents::disk,
+                                cause};
+    must(insert_checkpoint(db, checkpoint));
+    must(record_taken(db, checkpoint, std::nullopt));
+    return checkpoint.id;
+  }
+
+  // It has one pack, with one chunk.
+  void upload(const CheckpointId& id, const std::string& pack) {
+    must(begin_archive(db, {id, project.id}, std::nullopt, noon));
+    must(announce_pack(db, id, pack));
+    must(record_pack(db, id, pack, 100, {{"in " + pack, {pack, 15, 85}}}));
+    must(complete_archive(db, id, {pack}, 10, noon));
+  }
+
+  std::vector<std::string> collected_packs() {
+    auto keys = must(collect_garbage(db));
+    for (const auto& key : keys) must(record_removed(db, key));
+    std::erase_if(keys, [](const auto& key) { return key.starts_with("projects/"); });
+    return keys;
   }
 
   static std::vector<std::string> names(Result<std::vector<Sandbox>> sandboxes) {
@@ -197,6 +222,46 @@ TEST_P(Contract, PruningErasesOnlyWhatEndedLongAgo) {
   EXPECT_THAT(must(read_metadata(db, old)), IsEmpty());
   EXPECT_TRUE(must(find_sandbox(db, recent)));
   EXPECT_TRUE(must(find_sandbox(db, live)));
+}
+
+TEST_P(Contract, OfScheduledCheckpointsOnlyTheNewestWaitsToBeUploaded) {
+  const SandboxId id = run("a");
+  const CheckpointId manual = take(id);
+  take(id, Cause::scheduled);
+  const CheckpointId newest = take(id, Cause::scheduled);
+  EXPECT_THAT(must(list_waiting_uploads(db)), ElementsAre(newest, manual));
+  EXPECT_THAT(must(list_evictable(db)), IsEmpty());
+
+  upload(newest, "pack");
+  EXPECT_THAT(must(list_waiting_uploads(db)), ElementsAre(manual));
+  EXPECT_THAT(must(list_evictable(db)), ElementsAre(newest));
+  must(report_damage(db, "pack"));
+  EXPECT_THAT(must(list_evictable(db)), IsEmpty());
+  EXPECT_THAT(must(find_chunks(db, newest, {"in pack"})), IsEmpty());
+  EXPECT_THAT(must(list_waiting_uploads(db)), testing::UnorderedElementsAre(manual, newest));
+  EXPECT_TRUE(must(was_completed(db, newest)));
+}
+
+TEST_P(Contract, APackOutlivesItsCheckpointWhileAnUploadMayReferToIt) {
+  const SandboxId id = run("a");
+  const CheckpointId first = take(id);
+  const CheckpointId second = take(id);
+  const CheckpointId late = take(id);
+  upload(first, "shared");
+  upload(second, "passed over");
+  must(begin_archive(db, {late, project.id}, std::nullopt, noon));
+  must(pin_packs_of(db, late, second));
+  EXPECT_EQ(must(find_chunks(db, late, {"in shared"})).size(), 1);
+  must(announce_pack(db, late, "cut off"));
+  must(mark_deleting(db, first));
+  must(mark_deleting(db, second));
+  EXPECT_THAT(collected_packs(), IsEmpty());
+
+  must(complete_archive(db, late, {"shared"}, 10, noon));
+  EXPECT_THAT(collected_packs(), testing::UnorderedElementsAre("passed over", "cut off"));
+  EXPECT_THAT(must(find_chunks(db, late, {"in passed over"})), IsEmpty());
+  must(mark_deleting(db, late));
+  EXPECT_THAT(collected_packs(), ElementsAre("shared"));
 }
 
 TEST_P(Contract, AProjectGoesWithItsKeysOnceItsSandboxesHaveEnded) {

@@ -43,10 +43,10 @@ class World {
         }
         break;
       case Event::resume:
-        if (sandbox.is_paused()) wish_running(sandbox, Contents::full, 10s);
+        if (sandbox.is_paused()) wish_running(sandbox, Contents::full, 10s, now);
         break;
       case Event::roll_back:
-        if (at_rest && !kept.empty()) wish_rolled_back(sandbox, kept.begin()->first);
+        if (at_rest && !kept.empty()) wish_rolled_back(sandbox, kept.begin()->first, now);
         break;
       case Event::kill:
         may_end = true;

@@ -45,7 +45,8 @@ TEST(Records, ReadFormatOne) {
   EXPECT_EQ(record.machine.origin, checkpoint);
   EXPECT_EQ(record.tenant->sandbox.str(), "sb1");
   EXPECT_EQ(record.tenant->epoch, 3);
-  EXPECT_EQ(serialize(record), stored_record);
+  EXPECT_EQ(record.machine_version, 2);
+  EXPECT_EQ(serialize(must(parse_vm_record(vm, serialize(record)))), serialize(record));
   EXPECT_EQ(serialize(must(parse_manifest(stored_manifest))), serialize(manifest));
 }
 
@@ -54,13 +55,14 @@ TEST(Records, OfALaterFormatAreRefusedByName) {
   EXPECT_THAT(parse_manifest(R"({"format":2})"), FailsWith(Code::unsupported, "format 2"));
 }
 
-TEST(Records, ThatAPowerCutEmptiedAreDamagedRatherThanMissing) {
+TEST(Records, ThatAPowerCutEmptiedAreMissingAndOthersDamaged) {
   const Pool pool;
   must(make_folder(pool.layout.vm(vm), 0700));
   EXPECT_THAT(read_vm_record(pool.layout, vm), FailsWith(Code::not_found, "record.json"));
   must(replace_file(pool.layout.vm(vm) + "/record.json", "", 0600, Durability::survives_process));
-  EXPECT_THAT(read_vm_record(pool.layout, vm),
-              FailsWith(Code::invalid_argument, "format is required"));
+  EXPECT_THAT(read_vm_record(pool.layout, vm), FailsWith(Code::not_found, "is empty"));
+  touch(pool.layout.vm(vm) + "/record.json");
+  EXPECT_THAT(read_vm_record(pool.layout, vm), FailsWith(Code::invalid_argument, "record.json"));
 }
 
 TEST(VmFolders, ThatAreSetAsideKeepTheirFilesAndAreNoLongerListed) {

@@ -1,0 +1,121 @@
+// The commands that pause, fork and roll back.
+#include <unistd.h>
+
+#include "base/file.h"
+#include "cli/client/commands.h"
+#include "cli/client/output.h"
+#include "cli/client/remote.h"
+
+namespace airlock::cli {
+namespace {
+
+constexpr Duration quiet_time = 2s;
+
+// A terminal gets one line that is written over, and a log a line every ten seconds.
+class Progress {
+ public:
+  Progress(Remote server, std::string id, std::string doing)
+      : server_(std::move(server)), id_(std::move(id)), doing_(std::move(doing)) {}
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() {
+    if (on_terminal_ && shown_) std::ignore = write_all(STDERR_FILENO, erase_line);
+  }
+
+  Task<void> show() {
+    const Deadline began = steady_now();
+    for (co_await sleep_for(quiet_time);; co_await sleep_for(on_terminal_ ? 500ms : 10s)) {
+      const auto state = co_await server_.call("GET", "/airlock/v1/sandboxes/" + id_);
+      const std::string detail = state ? text_of(*state, "progress") : "";
+      const auto line = fmt::format("{}, {} s{}{}", doing_, (steady_now() - began) / 1s,
+                                    detail.empty() ? "" : "; ", printable(detail, 60));
+      shown_ = true;
+      if (on_terminal_) {
+        std::ignore = write_all(STDERR_FILENO, erase_line + line);
+      } else {
+        tell(line);
+      }
+    }
+  }
+
+ private:
+  static constexpr auto erase_line = "\r\x1b[K";
+
+  Remote server_;
+  std::string id_;
+  std::string doing_;
+  bool on_terminal_ = isatty(STDERR_FILENO) != 0;
+  bool shown_ = false;
+};
+
+// `route` has {} for the sandbox.
+Task<Result<json::value>> post(Result<Remote> server, std::string id,
+                               fmt::format_string<std::string&> route, json::object body,
+                               std::string doing) {
+  CO_TRY(SandboxId::parse(id));
+  CO_TRY(server);
+  Progress progress(*server, id, std::move(doing));
+  co_return *co_await unless(progress.show(), server->call("POST", fmt::format(route, id),
+                                                           std::move(body), long_call_time));
+}
+
+json::object with_memory(Contents contents) { return {{"memory", contents == Contents::full}}; }
+
+}  // namespace
+
+Result<int> pause_sandbox(const Layout& layout, const std::string& id, Contents contents) {
+  const auto paused = run_loop(post(Remote::for_project(layout), id, "/sandboxes/{}/pause",
+                                    with_memory(contents), "pausing"));
+  if (!paused && paused.error().code != Code::conflict) return Failure(paused.error());
+  if (!paused) tell(paused.error().message);
+  return 0;
+}
+
+Result<int> resume_sandbox(const Layout& layout, const std::string& id, Contents contents) {
+  TRY_LET(reply, run_loop(post(Remote::for_project(layout), id, "/airlock/v1/sandboxes/{}/resume",
+                               with_memory(contents), "resuming")));
+  if (text_of(reply, "resumed") == "false") tell(fmt::format("sandbox {} is running already", id));
+  return 0;
+}
+
+Result<int> fork_sandbox(const Layout& layout, const std::string& id, int64_t count,
+                         std::optional<int64_t> timeout_seconds) {
+  json::object body{{"count", count}};
+  if (timeout_seconds) body["timeout"] = *timeout_seconds;
+  TRY_LET(reply, run_loop(post(Remote::for_project(layout), id, "/airlock/v1/sandboxes/{}/fork",
+                               std::move(body), "forking")));
+  if (!reply.is_array()) return fail(Code::protocol, "the server's reply is not a list");
+  std::string ids;
+  int exit_code = 0;
+  for (auto& entry : reply.get_array()) {
+    if (!entry.is_object()) return fail(Code::protocol, "the server's reply names no sandbox");
+    auto& outcome = entry.get_object();
+    if (outcome.contains("sandbox")) {
+      ids += printable(text_of(outcome["sandbox"], "sandboxID")) + "\n";
+    } else {
+      tell(printable(text_of(outcome["error"], "message")));
+      exit_code = 1;
+    }
+  }
+  TRY(print(ids));
+  return exit_code;
+}
+
+Result<int> take_checkpoint(const Layout& layout, const std::string& id, Contents contents) {
+  TRY_LET(reply,
+          run_loop(post(Remote::for_project(layout), id, "/airlock/v1/sandboxes/{}/checkpoints",
+                        with_memory(contents), "taking a checkpoint")));
+  return print(printable(text_of(reply, "checkpointID")) + "\n");
+}
+
+Result<int> roll_back(const Layout& layout, const std::string& id, const std::string& checkpoint) {
+  TRY(CheckpointId::parse(checkpoint));
+  TRY_LET(reply, run_loop(post(Remote::for_project(layout), id, "/airlock/v1/sandboxes/{}/rollback",
+                               {{"checkpointID", checkpoint}}, "rolling back")));
+  const std::string undo = printable(text_of(reply, "undoCheckpointID"));
+  if (undo.empty()) return 0;
+  tell(fmt::format("to undo this: airlock rollback {} {}", id, undo));
+  return print(undo + "\n");
+}
+
+}  // namespace airlock::cli

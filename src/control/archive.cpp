@@ -1,0 +1,221 @@
+#include "control/archive.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "control/lookups.h"
+#include "database/archives.h"
+#include "database/checkpoints.h"
+#include "database/sandboxes.h"
+
+namespace airlock::control {
+namespace {
+
+using database::Connection;
+
+// For a checkpoint that is not in the pool.
+constexpr uint64_t hopeless = UINT64_MAX;
+
+// Of its sandbox, the newest uploaded one of each kind.
+Result<std::vector<CheckpointId>> relatives_of(Connection& db, const Checkpoint& checkpoint) {
+  TRY_LET(history, database::list_history(db, checkpoint.sandbox));
+  std::vector<CheckpointId> relatives;
+  for (const Contents contents : {Contents::disk, Contents::full}) {
+    const auto found = std::ranges::find_if(history, [&](const Checkpoint& each) {
+      return each.uploaded_at && each.contents == contents;
+    });
+    if (found != history.end()) relatives.push_back(found->id);
+  }
+  return relatives;
+}
+
+}  // namespace
+
+Archive::Archive(std::shared_ptr<database::Database> database, node::ArchiveService& node,
+                 Options options)
+    : database_(std::move(database)),
+      node_(node),
+      options_(std::move(options)),
+      keyring_(database_, options_.key_file) {}
+
+void Archive::start(const Executor& executor) {
+  running_ = true;
+  spawn(executor, run(shared_from_this()));
+}
+
+Task<void> Archive::stop() {
+  stopped_ = true;
+  changed_.notify_all();
+  while (running_) co_await changed_.wait();
+}
+
+void Archive::notice() {
+  noticed_ = true;
+  changed_.notify_all();
+}
+
+Task<void> Archive::until_stopped() {
+  while (!stopped_) co_await changed_.wait();
+}
+
+Task<void> Archive::run(std::shared_ptr<Archive> self) {
+  const OnExit leave([&] {
+    self->running_ = false;
+    self->changed_.notify_all();
+  });
+  co_await race(self->until_stopped(), self->work());
+}
+
+Task<void> Archive::work() {
+  bool failing = false;
+  for (Duration pause = options_.first_retry;;) {
+    noticed_ = false;
+    Result<bool> busy;
+    try {
+      busy = co_await do_round();
+    } catch (const std::exception& exception) {
+      if (stopped_) throw;
+      busy = fail(Code::internal, "{}", exception.what());
+    }
+    if (!busy) {
+      if (!std::exchange(failing, true)) log::warn("{}; trying on", busy.error().message);
+      co_await sleep_for(std::exchange(pause, std::min(2 * pause, options_.sweep)));
+      continue;
+    }
+    if (std::exchange(failing, false)) log::info("uploads go on");
+    pause = options_.first_retry;
+    if (*busy || noticed_) continue;
+    // What was not in the pool may have been fetched since.
+    if (!co_await changed_.wait_until(deadline_in(options_.sweep))) failures_.clear();
+  }
+}
+
+// A store that is full still removes, and one that may not remove still takes uploads.
+Task<Result<bool>> Archive::do_round() {
+  const auto collected = co_await collect();
+  CO_TRY_LET(uploaded, co_await upload_next());
+  if (uploaded) co_return true;
+  co_return collected;
+}
+
+Task<Result<bool>> Archive::collect() {
+  CO_TRY_LET(keys, co_await database_->write(&database::collect_garbage));
+  for (const auto& key : keys) {
+    if (const auto removed = co_await node_.remove_object(key); !removed) {
+      co_return wrap(removed.error(), "clear the object store");
+    }
+    CO_TRY(co_await database_->write_unsynced(
+        [&](Connection& db) { return database::record_removed(db, key); }));
+  }
+  co_return !keys.empty();
+}
+
+Task<Result<bool>> Archive::upload_next() {
+  CO_TRY_LET(waiting, co_await database_->read(&database::list_waiting_uploads));
+  auto earlier = std::exchange(failures_, {});
+  for (const auto& id : waiting) failures_[id] = earlier[id];
+  const auto next =
+      std::ranges::min_element(waiting, {}, [&](const auto& id) { return failures_[id]; });
+  if (next == waiting.end() || failures_[*next] == hopeless) co_return false;
+
+  const auto done = co_await upload(*next);
+  if (done) told_.clear();
+  if (done) co_return true;
+  if (done.error().code == Code::not_found) {
+    failures_[*next] = hopeless;
+    co_return true;
+  }
+  ++failures_[*next];
+  std::ignore = co_await tell_owner(*next, done.error());
+  co_return wrap(done.error(), "upload checkpoint {}", next->str());
+}
+
+Task<Result<void>> Archive::tell_owner(const CheckpointId& id, const Error& failure) {
+  CO_TRY_LET(checkpoint,
+             co_await database_->read([&](Connection& db) { return require_ready(db, id); }));
+  if (!told_.insert(checkpoint.sandbox).second) co_return ok();
+  const auto line = fmt::format("checkpoint {} is not uploaded yet: {}", id.str(), failure.message);
+  co_return co_await database_->write_unsynced([&, now = options_.now()](Connection& db) {
+    return database::add_event(db, checkpoint.sandbox.str(), line, now);
+  });
+}
+
+Task<Result<void>> Archive::upload(const CheckpointId& id) {
+  CO_TRY_LET(checkpoint,
+             co_await database_->read([&](Connection& db) { return require_ready(db, id); }));
+  CO_TRY_LET(relatives, co_await database_->read(
+                            [&](Connection& db) { return relatives_of(db, checkpoint); }));
+  CO_TRY_LET(keys, co_await keyring_.keys_of(checkpoint.project));
+  const node::Upload job{id, {checkpoint.project, keys}, relatives};
+  co_return co_await node_.upload(job);
+}
+
+Task<Result<node::ArchiveAccess>> Archive::access(CheckpointId checkpoint) {
+  CO_TRY_LET(found, co_await database_->read(
+                        [&](Connection& db) { return require_ready(db, checkpoint); }));
+  // One that was found damaged is tried all the same: the store may have been mended.
+  CO_TRY_LET(stored, co_await database_->read(
+                         [&](Connection& db) { return database::was_completed(db, checkpoint); }));
+  if (!stored) {
+    co_return fail(Code::not_found, "it is not in the pool, and was never uploaded");
+  }
+  CO_TRY_LET(keys, co_await keyring_.keys_of(found.project));
+  co_return node::ArchiveAccess{found.project, keys};
+}
+
+Task<Result<bool>> Archive::is_sound(CheckpointId archive) {
+  return database_->read([archive](Connection& db) { return database::is_sound(db, archive); });
+}
+
+Task<Result<std::vector<CheckpointId>>> Archive::begin(ArchiveName archive,
+                                                       std::optional<CheckpointId> root,
+                                                       std::vector<CheckpointId> bases) {
+  return database_->write(
+      [=, now = options_.now()](Connection& db) -> Result<std::vector<CheckpointId>> {
+        TRY(database::begin_archive(db, archive, root, now));
+        std::vector<CheckpointId> pinned;
+        for (const auto& base : bases) {
+          TRY_LET(sound, database::is_sound(db, base));
+          if (!sound) continue;
+          TRY(database::pin_packs_of(db, archive.id, base));
+          pinned.push_back(base);
+        }
+        return pinned;
+      });
+}
+
+Task<Result<std::vector<NamedChunk>>> Archive::find_chunks(CheckpointId archive,
+                                                           std::vector<std::string> names) {
+  return database_->write_unsynced([archive, names = std::move(names)](Connection& db) {
+    return database::find_chunks(db, archive, names);
+  });
+}
+
+Task<Result<void>> Archive::announce_pack(CheckpointId archive, std::string pack) {
+  return database_->write(
+      [=](Connection& db) { return database::announce_pack(db, archive, pack); });
+}
+
+Task<Result<void>> Archive::record_pack(CheckpointId archive, std::string pack, uint64_t bytes,
+                                        std::vector<NamedChunk> chunks) {
+  return database_->write_unsynced([=, chunks = std::move(chunks)](Connection& db) {
+    return database::record_pack(db, archive, pack, bytes, chunks);
+  });
+}
+
+Task<Result<void>> Archive::complete(CheckpointId archive, std::vector<std::string> packs,
+                                     uint64_t manifest_bytes) {
+  return database_->write([=, packs = std::move(packs), now = options_.now()](Connection& db) {
+    return database::complete_archive(db, archive, packs, manifest_bytes, now);
+  });
+}
+
+Task<Result<void>> Archive::report_damage(std::string pack) {
+  return database_->write([pack](Connection& db) { return database::report_damage(db, pack); });
+}
+
+Task<Result<std::vector<CheckpointId>>> Archive::list_evictable() {
+  return database_->read(&database::list_evictable);
+}
+
+}  // namespace airlock::control
