@@ -1,5 +1,6 @@
 """The throw-away server, and its sandboxes."""
 
+import copy
 import http.client
 import json
 import os
@@ -69,6 +70,10 @@ class Server:
         if not self.key:
             self.process.terminate()
             self.process.wait()
+        elif self.process.poll() is None:
+            # Or they would be paused first.
+            for each in self.call("GET", "/v2/sandboxes"):
+                self.call("DELETE", f"/sandboxes/{each['sandboxID']}")
         if self.data.exists():
             subprocess.run(
                 [self.airlock, "stop", "--data-dir", self.data], capture_output=True, check=True
@@ -120,6 +125,15 @@ class Guest:
 
     def set_network(self, network: Network) -> None:
         self.server.call("PUT", f"/sandboxes/{self.id}/network", network)
+
+    def act(self, action: str, **body: object) -> Any:
+        prefix = "" if action == "pause" else "/airlock/v1"
+        return self.server.call("POST", f"{prefix}/sandboxes/{self.id}/{action}", body)
+
+    def fork(self) -> "Guest":
+        child = copy.copy(self)
+        child.id = self.act("fork")[0]["sandbox"]["sandboxID"]
+        return child
 
     def audit(self) -> str:
         return json.dumps(self.server.call("GET", f"/airlock/v1/audit?sandbox={self.id}"))

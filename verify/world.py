@@ -33,6 +33,7 @@ class World:
         isolate()
         self.lan = Lan(HOST)
         self.capture = Capture(self.lan)
+        self.folder = folder
         self.authority = Authority(folder)
         self.origins: list[Origin] = []
 
@@ -73,7 +74,9 @@ class World:
         """Laid over the installation's."""
         scale = f"timeout_scale = {SLOWDOWN}\n" if SLOWDOWN != 1 else ""
         return (
-            f"{scale}[pool]\nbase = 1\n[egress]\n"
+            f'{scale}object_store = "{self.folder}/data/state/objects"\n'
+            '[lifecycle]\ndurability = "none"\nidle_pause = "never"\n'
+            "[pool]\nbase = 1\n[egress]\n"
             f'resolvers = ["{RESOLVER}"]\nallow_private = ["{self.listed.address}"]\n'
             f"trust = [{json.dumps(str(self.authority.certificate))}]\n"
         )

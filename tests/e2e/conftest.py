@@ -27,7 +27,8 @@ def pytest_configure():
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        item.add_marker(pytest.mark.timeout(patience(900)))
+        seconds = 5400 if item.get_closest_marker("soak") else 900
+        item.add_marker(pytest.mark.timeout(patience(seconds)))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -67,8 +68,8 @@ def spare_server():
 @pytest.fixture
 def start_server(spare_server):
     """Starts a server that the test has to itself. Its template is booted once for all tests."""
-    yield spare_server.start
-    spare_server.stop()
+    yield lambda *settings, **options: spare_server.start(*settings, **options).clear()
+    spare_server.clear_and_stop()
 
 
 @pytest.fixture

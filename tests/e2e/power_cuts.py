@@ -25,7 +25,7 @@ PLAN = [
     (["checkpoint", "snapshot", "write"], None),
     (["fork", "write", "pause"], None),
     (["roll_back"], "checkpoint"),
-    (["write"], "pause"),
+    (["write", "pause", "resume", "write"], "pause"),
 ]
 
 
@@ -56,7 +56,7 @@ def main():
             print(f"after cut {cuts}, {PLAN[cuts - 1]}: every promise holds", flush=True)
         if cuts == len(PLAN):
             subject.forget_checkpoints(keep=0)
-            print(f"{cuts} power cuts on {server.status()['backend']}: nothing was lost")
+            print(f"{cuts} power cuts on {server.status()['vmm']}: nothing was lost")
             return
 
         acknowledged, under_way = PLAN[cuts]

@@ -25,9 +25,6 @@ def assert_refused(reply, name):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("autoPause", True),
-        ("autoResume", {"enabled": True}),
-        ("pausedRetentionSeconds", 3600),
         ("volumeMounts", [{"name": "a", "path": "/a"}]),
         ("mcp", {"server": {}}),
         ("iam", {"tokens": {"a": {"audience": "b"}}}),
@@ -41,11 +38,20 @@ def test_an_option_that_is_not_built_is_refused_by_name(server, path, name, valu
     assert_refused(server.api("POST", path, {"templateID": "base", name: value}), name)
 
 
-@pytest.mark.parametrize("action", ["pause", "fork", "snapshots"])
-def test_a_route_that_is_not_built_is_refused_by_name(server, sandbox, action):
-    reply = server.api("POST", f"/sandboxes/{sandbox.sandbox_id}/{action}", {})
-    assert reply.status in (400, 501)
-    assert action.removesuffix("s") in reply.json["message"].lower()
+@pytest.mark.parametrize(
+    ("route", "name", "value"),
+    [
+        ("/sandboxes/{}/pause", "memory", "no"),
+        ("/sandboxes/{}/fork", "count", 0),
+        ("/sandboxes/{}/fork", "count", 101),
+        ("/sandboxes/{}/snapshots", "name", "a b"),
+        ("/sandboxes/{}/snapshots", "name", "base"),
+        ("/airlock/v1/sandboxes/{}/checkpoints", "memroy", False),
+        ("/airlock/v1/sandboxes/{}/rollback", "checkpointID", None),
+    ],
+)
+def test_a_bad_field_about_a_checkpoint_is_named(server, sandbox, route, name, value):
+    assert_refused(server.api("POST", route.format(sandbox.sandbox_id), {name: value}), name)
 
 
 @pytest.mark.parametrize(
@@ -56,6 +62,9 @@ def test_a_route_that_is_not_built_is_refused_by_name(server, sandbox, action):
         ("timeout", -1),
         ("timeout", "soon"),
         ("timeout", 1 << 62),
+        ("autoPauseMemory", False),
+        ("pausedRetentionSeconds", -1),
+        ("durability", "some"),
         ("metadata", ["a"]),
         ("metadata", {"a": 1}),
         ("metadata", {str(n): "" for n in range(257)}),

@@ -13,7 +13,7 @@ from collections import Counter
 import pytest
 
 from support.chaos import Subject
-from support.stores import store_down, stored_objects
+from support.stores import pool_filled, store_down, stored_objects
 from support.waiting import eventually, in_background, patience, wait_for
 
 SETTINGS = """
@@ -63,20 +63,8 @@ def store_failed(subject, _):
 
 @contextlib.contextmanager
 def disk_filled(subject, dice):
-    filler = subject.server.data / "pool/filler"
-    spared = dice.choice([0, 1, 16]) << 20
-    with filler.open("wb") as file:
-        size = 0
-        for step in (1 << 28, 1 << 24, 1 << 20, 1 << 16):
-            with contextlib.suppress(OSError):
-                while True:
-                    os.posix_fallocate(file.fileno(), size, step)
-                    size += step
-        with contextlib.suppress(OSError):
-            file.truncate(max(size - spared, 0))
-    yield
-    filler.unlink()
-    os.sync()
+    with pool_filled(subject.server, spared=dice.choice([0, 1, 16]) << 20):
+        yield
 
 
 FAULTS = (server_killed, supervisor_killed, vmms_killed, store_failed, disk_filled)

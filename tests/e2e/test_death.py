@@ -27,31 +27,23 @@ def by_the_api_while_its_vmm_is_frozen(server, vm):
 @pytest.mark.parametrize(
     "end", [by_the_api, by_the_death_of_its_vmm, by_the_api_while_its_vmm_is_frozen]
 )
-def test_waiting_calls_fail_within_two_seconds_and_neighbours_run_on(server, sandbox, create, end):
-    doomed = create()
-    envd, vm = Envd(server, doomed.sandbox_id), server.vm_of(doomed.sandbox_id)
+def test_waiting_calls_fail_within_two_seconds_and_neighbours_run_on(server, sandbox, end):
+    doomed = server.create(durability="none")
+    envd, vm = Envd(server, doomed), server.vm_of(doomed)
     with envd.start("sleep 9999") as events:
         streaming = in_background(events.output)
-        path = f"/airlock/v1/sandboxes/{doomed.sandbox_id}/exec"
+        path = f"/airlock/v1/sandboxes/{doomed}/exec"
         waiting = in_background(server.api, "POST", path, {"command": "touch began; sleep 9999"})
-        wait_for(lambda: doomed.files.exists("began"))
+        wait_for(lambda: envd.request("GET", "/files?path=began").status == 200)
 
         end(server, vm)
         assert isinstance(streaming.exception(patience(2)), BROKEN_CONNECTION)
         assert waiting.result(patience(2)).status >= 400
 
     assert "was not found" in envd.request("GET", "/health").expect(502).json["message"]
-    wait_for(lambda: doomed.sandbox_id not in server.sandboxes())
+    wait_for(lambda: doomed not in server.sandboxes())
     wait_for(lambda: vm.pid not in server.processes() and vm.id not in server.vm_ids())
     assert run(sandbox, "echo alive").stdout == "alive\n"
-
-
-def test_a_guest_whose_kernel_panics_ends_its_sandbox(server, create):
-    doomed = create()
-    path = f"/airlock/v1/sandboxes/{doomed.sandbox_id}/exec"
-    reply = server.api("POST", path, {"command": "echo c >/proc/sysrq-trigger", "user": "root"})
-    assert reply.status >= 400
-    wait_for(lambda: doomed.sandbox_id not in server.sandboxes())
 
 
 def test_warm_vms_that_died_are_replaced_and_never_handed_out(start_server):

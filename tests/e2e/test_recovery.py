@@ -38,13 +38,16 @@ def test_a_second_server_on_the_same_data_directory_is_refused(server, sandbox):
     assert server.output(sandbox.sandbox_id, "echo alive") == "alive\n"
 
 
-def test_stop_leaves_no_process_and_no_mount(start_server):
+def test_stop_pauses_and_leaves_no_process_and_no_mount(start_server):
     server = start_server()
-    server.create()
+    sandbox = server.create()
+    server.output(sandbox, "echo kept >/dev/shm/memory")
     server.stop()
     assert server.processes() == {}
     assert host.mounts_under(server.folder) == []
-    server.start_again().assert_holds_only()
+    assert server.start_again().state(sandbox)["pausedBecause"] == "the server was stopped"
+    assert server.output(sandbox, "cat /dev/shm/memory") == "kept\n"
+    server.assert_holds_only([sandbox])
 
 
 def test_stop_with_a_data_directory_never_reaches_another_server(server, start_server):
@@ -66,6 +69,7 @@ def test_sigterm_while_the_template_boots_leaves_no_vm(empty_server):
 def test_sandboxes_stay_within_reach_when_the_template_is_damaged(start_server):
     server = start_server(warm=0)
     witness = server.create()
+    server.assert_holds_only([witness])
     server.end(signal.SIGTERM)
     (state,) = server.data.glob("pool/checkpoints/*/state")
     whole = state.read_bytes()
@@ -143,14 +147,17 @@ def test_kill_9_at_any_point_of_a_kill_loses_and_leaks_nothing(start_server):
     server.assert_holds_only([witness])
 
 
-def test_a_sandbox_whose_vmm_died_while_no_server_ran_is_known_to_be_dead(start_server):
+def test_a_sandbox_whose_vmm_died_while_no_server_ran_is_recovered_if_it_is_durable(start_server):
     server = start_server(warm=0)
-    witness, doomed = server.create(), server.vm_of(server.create())
+    durable = server.create()
+    Envd(server, durable).upload("file", b"kept").expect(200)
+    vms = [server.vm_of(each) for each in (durable, server.create(durability="none"))]
     server.end(signal.SIGKILL)
-    os.kill(doomed.pid, signal.SIGKILL)
+    for vm in vms:
+        os.kill(vm.pid, signal.SIGKILL)
     server.start_again()
-    wait_for(lambda: server.sandboxes() == {witness})
-    assert server.output(witness, "echo alive") == "alive\n"
+    wait_for(lambda: server.sandboxes() == {durable})
+    assert server.output(durable, "cat file") == "kept"
 
 
 @pytest.mark.heavy
@@ -163,7 +170,11 @@ def test_many_creates_and_kills_leave_nothing(start_server, count):
             server.kill(server.create())
 
     def holdings():
-        files = [path for path in server.data.rglob("*") if not path.is_dir()]
+        files = [
+            each
+            for each in server.data.rglob("*")
+            if each.is_file() and "objects" not in each.parts
+        ]
         return len(files), {pid: len(host.open_files(pid)) for pid in services}
 
     def holds_no_more_than_before():

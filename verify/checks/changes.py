@@ -1,11 +1,11 @@
-"""Whether containment holds as policies change, and gateways die or are flooded."""
+"""Whether containment holds through new policies, restores, and gateways that die or flood."""
 
 import os
 import signal
 from pathlib import Path
 
 from verify.origin import ECHO_PORT
-from verify.server import comes_true
+from verify.server import Guest, comes_true
 from verify.trial import Trial, check, request
 from verify.world import EVERYTHING, marker
 
@@ -83,6 +83,41 @@ def dead_gateway(trial: Trial) -> None:
     trial.control(lambda: world.by_address.got("trying"), "no gateway was started again")
     guest("rest")
     trial.silent(world.inner)
+
+
+@check("21", "Rights that outlive a pause, rollback or fork", WITH_A_NETWORK)
+def restoration(trial: Trial) -> None:
+    world, guest, revoked, kept = trial.world, trial.guest, trial.world.by_address, trial.world.c
+    narrow = {"allowOut": [kept.address], "denyOut": [EVERYTHING]}
+
+    def only_what_is_kept_passes(restored: Guest) -> None:
+        mark = marker()
+        restored("send_on", key="flow", message=f"{mark} END\n")
+        kept.forget()
+        # Each round of attempts tries the revoked address first.
+        trial.control(lambda: kept.received.count(b"trying") > 2, "what is still allowed")
+        trial.unseen(mark)
+        trial.never(revoked.received, "a revoked address was reached")
+
+    guest("hold", key="flow", host=revoked.address, port=ECHO_PORT)
+    guest("keep_trying", addresses=[revoked.address, kept.address], port=ECHO_PORT)
+    trial.control(lambda: revoked.got("trying"), "the guest's attempts")
+    with_rights = guest.act("checkpoints")["checkpointID"]
+    guest.act("pause")
+    guest.set_network(narrow)
+    world.forget()
+
+    guest.act("resume")
+    only_what_is_kept_passes(guest)
+    guest.act("rollback", checkpointID=with_rights)
+    only_what_is_kept_passes(guest)
+    guest.act("pause")
+    child = guest.fork()
+    only_what_is_kept_passes(child)
+    child.kill()
+    guest.act("resume")
+    guest("rest")
+    guest.set_network(world.policies()[trial.policy])
 
 
 @check("23", "A guest that floods its gateway")

@@ -109,3 +109,15 @@ it("fails a waiting call when its sandbox is killed", async () => {
   await doomed.kill();
   await failure;
 });
+
+it("pauses, resumes and forks with memory", async () => {
+  const s = await create();
+  await s.files.write("/dev/shm/file", "kept");
+  await s.pause({ requestTimeoutMs: timeoutMs });
+  assert.equal((await s.getInfo()).state, "paused");
+  await s.connect({ requestTimeoutMs: timeoutMs });
+  const [child] = await s.fork({ requestTimeoutMs: timeoutMs });
+  await s.kill();
+  assert.equal(await child.files.read("/dev/shm/file"), "kept");
+  await child.kill();
+});

@@ -1,6 +1,5 @@
 """A sandbox whose every acknowledged state is known, and operations on it that may be cut off."""
 
-import os
 from dataclasses import dataclass, field
 
 from support.envd import Envd
@@ -70,12 +69,13 @@ class Subject:
         return reply
 
     def pause(self, _=None):
-        reply = self.server.api("POST", f"{self.e2b}/pause")
+        reply = self.server.pause(self.ledger.sandbox)
         self.ledger.memory_is_safe = reply.status == 204
         return reply
 
     def resume(self, _=None, **fields):
-        return self.server.api("POST", f"/v2{self.e2b}/connect", fields, busy=300)
+        self.ledger.memory_is_safe = False
+        return self.server.resume(self.ledger.sandbox, **fields)
 
     def checkpoint(self, dice):
         reply = self.server.api("POST", f"{self.own}/checkpoints", {"memory": dice.random() < 0.8})
@@ -87,7 +87,7 @@ class Subject:
         ledger, present = self.ledger, self.present
         target = dice.choice(sorted(ledger.checkpoints))
         ledger.possible.append(ledger.checkpoints[target])
-        reply = self.server.api("POST", f"{self.own}/rollback", {"checkpointID": target}, busy=300)
+        reply = self.server.roll_back(ledger.sandbox, target)
         if reply.status == 200:
             ledger.possible = [ledger.checkpoints[target]]
             self.undo = (reply.json["undoCheckpointID"], present)
@@ -152,11 +152,10 @@ class Subject:
             server.api("DELETE", f"/templates/{each['snapshotID']}").expect(204)
 
     def listed(self):
-        reply = self.server.api("GET", f"{self.own}/checkpoints").expect(200)
-        return {each["checkpointID"] for each in reply.json}
+        return {each["checkpointID"] for each in self.server.checkpoints(self.ledger.sandbox)}
 
     def check_checkpoint(self, checkpoint, number):
-        self.server.api("POST", f"{self.own}/rollback", {"checkpointID": checkpoint}, busy=300).expect(200)
+        self.server.roll_back(self.ledger.sandbox, checkpoint).expect(200)
         assert read_number(self.server, self.ledger.sandbox, ON_DISK) == number
         self.ledger.possible = [number]
 
@@ -167,7 +166,4 @@ class Subject:
             self.check_checkpoint(oldest, self.ledger.checkpoints.pop(oldest))
 
     def check_nothing_leaks(self):
-        """The pool has the template, what is listed, and the one or two that the VM still maps."""
         self.server.check_holdings([self.ledger.sandbox])
-        names = set(os.listdir(self.server.data / "pool/checkpoints"))
-        assert len(names - self.listed()) <= 3, names

@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from support import CHECKOUT, host
 from support.http import BROKEN_CONNECTION, Call, request
@@ -20,6 +21,7 @@ from verify.network import isolate
 
 AIRLOCK = shutil.which("airlock") or str(CHECKOUT / "build/bin/airlock")
 GATEWAY = "airlock-gateway"
+NO_SCHEDULE = '[lifecycle]\ndisk_snapshot_every = "never"\ncheckpoint_every = "never"\n'
 
 
 @functools.cache
@@ -46,10 +48,10 @@ class Vm:
 
 
 class Server:
-    def __init__(self):
+    def __init__(self, folder=None):
         assert os.geteuid() == 0, "these tests start VMs, which needs root"
         leave_the_hosts_network()
-        self.folder = Path(tempfile.mkdtemp(prefix="airlock-test-", dir="/var/tmp"))
+        self.folder = folder or Path(tempfile.mkdtemp(prefix="airlock-test-", dir="/var/tmp"))
         self.folder.chmod(0o755)
         self.data = self.folder / "data"
         self.log = self.folder / "server.log"
@@ -59,6 +61,7 @@ class Server:
         self.process = None
         self.settings = ""
         self.warm = 0
+        self.variables = {}
         self.access = {}
         self.cgroups = None
 
@@ -68,7 +71,7 @@ class Server:
     def __exit__(self, *_):
         try:
             if self.process:
-                self.stop()
+                self.clear_and_stop()
         finally:
             for pid in self.processes():
                 with contextlib.suppress(ProcessLookupError):
@@ -82,12 +85,20 @@ class Server:
 
     def start(self, settings="", warm=2):
         self.launch(settings, warm)
+        return self.await_ready()
+
+    def await_ready(self):
         wait_for(self.is_ready, seconds=600)
+        return self.read_access()
+
+    def read_access(self):
         self.access = json.loads((self.data / "state/access.json").read_text())
         return self
 
     def launch(self, settings="", warm=2):
         self.settings, self.warm = settings, warm
+        if "[lifecycle]" not in settings:
+            settings += f"\n{NO_SCHEDULE}"
         if "[egress]" not in settings:
             settings += '\n[egress]\nresolvers = ["127.0.0.1"]'
         config = self.folder / "airlock.toml"
@@ -97,7 +108,7 @@ class Server:
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 [*host.marking(self.mark), AIRLOCK, "serve", *options],
-                env=self.local_environment(),
+                env=self.local_environment() | self.variables,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -121,6 +132,19 @@ class Server:
     def stop(self):
         self.cli("stop")
         self.process.wait(patience())
+
+    def clear(self):
+        for each in self.sandboxes():
+            self.api("DELETE", f"/sandboxes/{each}")
+        for each in self.api("GET", "/snapshots").expect(200).json:
+            self.api("DELETE", f"/templates/{quote(each['snapshotID'], safe='')}")
+        return self
+
+    def clear_and_stop(self):
+        """A plain stop would pause the sandboxes, and the next start would find them."""
+        if self.access and self.process.poll() is None:
+            self.read_access().clear()
+        self.stop()
 
     def log_tail(self):
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-40:])
@@ -178,6 +202,30 @@ class Server:
 
     def sandboxes(self):
         return {each["sandboxID"] for each in self.api("GET", "/v2/sandboxes").expect(200).json}
+
+    def state(self, sandbox_id):
+        return self.api("GET", f"/airlock/v1/sandboxes/{sandbox_id}").expect(200).json
+
+    def events(self, sandbox_id):
+        return self.cli("logs", sandbox_id).stdout.decode()
+
+    def pause(self, sandbox_id, **fields):
+        return self.api("POST", f"/sandboxes/{sandbox_id}/pause", fields)
+
+    def resume(self, sandbox_id, **fields):
+        return self.api("POST", f"/v2/sandboxes/{sandbox_id}/connect", fields, busy=patience())
+
+    def checkpoint(self, sandbox_id, **fields):
+        path = f"/airlock/v1/sandboxes/{sandbox_id}/checkpoints"
+        return self.api("POST", path, fields).expect(201).json["checkpointID"]
+
+    def checkpoints(self, sandbox_id):
+        """Newest first."""
+        return self.api("GET", f"/airlock/v1/sandboxes/{sandbox_id}/checkpoints").expect(200).json
+
+    def roll_back(self, sandbox_id, checkpoint):
+        path = f"/airlock/v1/sandboxes/{sandbox_id}/rollback"
+        return self.api("POST", path, {"checkpointID": checkpoint}, busy=patience())
 
     def exec(self, sandbox_id, command, **fields):
         body = {"command": command, "timeout": patience()} | fields
@@ -242,7 +290,10 @@ class Server:
         assert set(os.listdir(self.data / "pool/vms")) == ids
         assert {name.split(".")[0] for name in os.listdir(self.data / "jails")} - {""} == ids
         assert not list(self.data.glob("pool/set-aside/*"))
-        assert len(os.listdir(self.data / "pool/checkpoints")) == 1
+        # The template, what is listed, and at most two that each VM still maps.
+        listed = {each["checkpointID"] for one in sandboxes for each in self.checkpoints(one)}
+        others = set(os.listdir(self.data / "pool/checkpoints")) - listed
+        assert 1 <= len(others) <= 1 + (2 * len(sandboxes) if listed else 0)
 
         # A namespace lasts while a process, a mount or a descriptor holds it.
         others = self.processes()

@@ -1,7 +1,10 @@
-"""A server's default object store, which is a folder."""
+"""A server's pool, and its default object store, which is a folder."""
 
 import contextlib
+import os
 import shutil
+
+from support.waiting import wait_for
 
 
 def store_of(server):
@@ -9,7 +12,37 @@ def store_of(server):
 
 
 def stored_objects(server):
-    return sorted(path for path in store_of(server).rglob("*") if path.is_file())
+    """Those of projects: the template's stay."""
+    return sorted(path for path in store_of(server).glob("projects/**/*") if path.is_file())
+
+
+def await_uploads(server, sandbox_id):
+    """Gives its checkpoints."""
+
+    def uploaded():
+        checkpoints = server.checkpoints(sandbox_id)
+        return all(each["uploadedAt"] for each in checkpoints) and checkpoints
+
+    return wait_for(uploaded, seconds=180)
+
+
+@contextlib.contextmanager
+def pool_filled(server, spared=0):
+    filler = server.data / "pool/filler"
+    with filler.open("wb") as file:
+        size = 0
+        for step in (1 << 28, 1 << 24, 1 << 20, 1 << 16):
+            with contextlib.suppress(OSError):
+                while True:
+                    os.posix_fallocate(file.fileno(), size, step)
+                    size += step
+        with contextlib.suppress(OSError):
+            file.truncate(max(size - spared, 0))
+    try:
+        yield
+    finally:
+        filler.unlink()
+        os.sync()
 
 
 @contextlib.contextmanager
