@@ -1,2 +1,2 @@
 add_executable(bare_restore bare_restore.cpp)
-target_link_libraries(bare_restore PRIVATE airlock_channel airlock_storage)
+target_link_libraries(bare_restore PRIVATE airlock_channel airlock_storage airlock_vmm)

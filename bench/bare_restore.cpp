@@ -1,8 +1,9 @@
-// bare_restore DATA_DIR: the floor that a create is measured beside.
+// bare_restore DATA_DIR [CHECKPOINT]: the floors of a create and of a checkpoint.
 //
 // For each line on standard input it starts the same QEMU as Airlock would, with the same devices
 // but unjailed, restores the data directory's template, and prints the milliseconds from the spawn
 // to the guest's first reply, which is to a ping. Making the disk, TAP and sockets is not counted.
+// Given a checkpoint it restores that, and prints the time of QEMU's own full snapshot instead.
 
 #include <fcntl.h>
 #include <sched.h>
@@ -22,6 +23,7 @@
 #include "storage/checkpoints.h"
 #include "supervisor/network.h"
 #include "supervisor/qemu_command.h"
+#include "vmm/qmp.h"
 
 namespace airlock {
 namespace {
@@ -93,20 +95,40 @@ Task<Result<void>> ping(Fd socket) {
   co_return ok();
 }
 
-Task<Result<Duration>> measure(Layout layout) {
-  CO_TRY_LET(checkpoints, storage::list_checkpoints(layout));
-  if (checkpoints.size() != 1)
-    co_return fail(Code::conflict, "there must be exactly one checkpoint");
-  CO_TRY_LET(manifest, storage::read_manifest(layout, checkpoints[0]));
+// The VM is stopped throughout. The file is not synced, and QEMU's limit on bandwidth is lifted.
+Task<Result<Duration>> time_full_snapshot(Fd control, std::string path) {
+  CO_TRY_LET(qmp, co_await vmm::Qmp::greet(std::move(control)));
+  const json::object unlimited{{"max-bandwidth", int64_t{1} << 40}};
+  const json::object to_file{{"uri", "file:" + path}};
+  const json::object no_change{{"capabilities", json::array()}};
+  CO_TRY(co_await qmp.execute("migrate-set-parameters", unlimited));
+  const auto start = steady_now();
+  CO_TRY(co_await qmp.execute("stop"));
+  CO_TRY(co_await qmp.execute("migrate", to_file));
+  // This is refused until the migration has ended.
+  while (!co_await qmp.execute("migrate-set-capabilities", no_change)) co_await sleep_for(2ms);
+  co_return steady_now() - start;
+}
+
+Result<CheckpointId> find_checkpoint(const Layout& layout, const std::string& name) {
+  if (!name.empty()) return CheckpointId::parse(name);
+  TRY_LET(all, storage::list_checkpoints(layout));
+  if (all.size() != 1) return fail(Code::conflict, "there must be exactly one checkpoint");
+  return all[0];
+}
+
+Task<Result<Duration>> measure(Layout layout, std::string name) {
+  CO_TRY_LET(checkpoint, find_checkpoint(layout, name));
+  CO_TRY_LET(manifest, storage::read_manifest(layout, checkpoint));
   if (manifest.backend == Backend::firecracker) {
     co_return fail(Code::unsupported, "there is no floor for Firecracker yet");
   }
   const supervisor::Machine machine{VmId::generate(), manifest.backend, manifest.runtime,
-                                    manifest.shape, checkpoints[0]};
+                                    manifest.shape, checkpoint};
   const auto own = layout.pool() + "/bare-" + machine.id.str();
   CO_TRY(make_folder(own, 0700));
   OnExit remove_disk([&] { std::ignore = remove_tree(own); });
-  CO_TRY(reflink(storage::checkpoint_disk(layout, checkpoints[0]), own + "/disk", 0600));
+  CO_TRY(reflink(storage::checkpoint_disk(layout, checkpoint), own + "/disk", 0600));
   CO_TRY_LET(control, make_socket());
   CO_TRY_LET(channel, make_socket());
   if (unshare(CLONE_NEWNET) != 0) co_return fail_errno("make a network namespace");
@@ -121,7 +143,9 @@ Task<Result<Duration>> measure(Layout layout) {
   });
   CO_TRY(co_await with_deadline(ping(std::move(channel.connection)), deadline_in(60s),
                                 "the guest did not answer"));
-  co_return steady_now() - start;
+  if (name.empty()) co_return steady_now() - start;
+  co_return co_await with_deadline(time_full_snapshot(std::move(control.connection), own + "/full"),
+                                   deadline_in(5min), "QEMU did not finish its snapshot");
 }
 
 }  // namespace
@@ -129,10 +153,10 @@ Task<Result<Duration>> measure(Layout layout) {
 
 int main(int argc, char** argv) {
   using namespace airlock;
-  if (argc != 2) return std::cerr << "usage: bare_restore DATA_DIR\n", 2;
+  if (argc != 2 && argc != 3) return std::cerr << "usage: bare_restore DATA_DIR [CHECKPOINT]\n", 2;
   std::signal(SIGPIPE, SIG_IGN);
   for (std::string line; std::getline(std::cin, line);) {
-    const auto taken = run_loop(measure({argv[1]}));
+    const auto taken = run_loop(measure({argv[1]}, argc == 3 ? argv[2] : ""));
     if (!taken) return std::cerr << "bare_restore: " << taken.error().message << '\n', 1;
     std::cout << std::chrono::duration<double, std::milli>(*taken).count() << '\n' << std::flush;
   }
