@@ -40,7 +40,7 @@ Task<Result<std::string>> Keyring::unwrap(const std::string& master, const std::
       return fail(Code::internal, "the key file {} is not the one that this database was used with",
                   key_file_);
     }
-    const std::string key = random_bytes(cipher_key_bytes);
+    std::string key = random_bytes(cipher_key_bytes);
     TRY(database::insert_wrapped_key(db, scope, to_hex(seal(master, key, scope))));
     return key;
   });
