@@ -5,6 +5,7 @@
 #include "guest/files/calls.h"
 #include "guest/files/watches.h"
 #include "guest/metrics.h"
+#include "guest/ports.h"
 
 namespace airlock::guest {
 namespace {
@@ -64,6 +65,8 @@ class Agent {
         return watches_.create_watcher(stream, identity_, request.create_watcher());
       case kDrainWatcher: return watches_.drain_watcher(stream, request.drain_watcher());
       case kRemoveWatcher: return watches_.remove_watcher(stream, request.remove_watcher());
+
+      case kDial: return dial(stream, request.dial());
 
       case CALL_NOT_SET: break;
     }
