@@ -86,13 +86,20 @@ Result<KeyPair> make_key_pair() {
                  written_by([&](BIO* out) { PEM_write_bio_PUBKEY(out, key.get()); })};
 }
 
-Result<CertificateAuthority> CertificateAuthority::create(std::string_view title) {
+Result<CertificateAuthority> CertificateAuthority::create(std::string_view title,
+                                                          std::string_view domain) {
   auto key = generate_key();
   if (!key) return failure(Code::internal, "make a key");
-  TRY_LET(certificate, sign(std::string(title), key.get(), authority_lifetime,
-                            {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
-                             {NID_key_usage, "critical,keyCertSign,cRLSign"},
-                             {NID_subject_key_identifier, "hash"}},
+  Extensions extensions = {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+                           {NID_key_usage, "critical,keyCertSign,cRLSign"},
+                           {NID_subject_key_identifier, "hash"}};
+  if (!domain.empty()) {
+    extensions.emplace_back(
+        NID_name_constraints,
+        fmt::format("critical,permitted;DNS:{},excluded;IP:0.0.0.0/0.0.0.0,excluded;IP:::/::",
+                    domain));
+  }
+  TRY_LET(certificate, sign(std::string(title), key.get(), authority_lifetime, extensions,
                             {nullptr, key.get()}));
   return CertificateAuthority(
       std::make_shared<State>(State{std::move(key), std::move(certificate)}));
@@ -114,8 +121,31 @@ std::string CertificateAuthority::to_pem() const {
 
 const std::string& CertificateAuthority::certificate() const { return state_->pem; }
 
+bool CertificateAuthority::is_only_for(std::string_view domain) const {
+  const std::unique_ptr<NAME_CONSTRAINTS, decltype(&NAME_CONSTRAINTS_free)> limits(
+      static_cast<NAME_CONSTRAINTS*>(
+          X509_get_ext_d2i(state_->certificate.get(), NID_name_constraints, nullptr, nullptr)),
+      NAME_CONSTRAINTS_free);
+  if (!limits || sk_GENERAL_SUBTREE_num(limits->permittedSubtrees) != 1) return false;
+  const GENERAL_NAME* name = sk_GENERAL_SUBTREE_value(limits->permittedSubtrees, 0)->base;
+  return name->type == GEN_DNS &&
+         domain == std::string_view(reinterpret_cast<const char*>(name->d.dNSName->data),
+                                    name->d.dNSName->length);
+}
+
 Result<std::string> CertificateAuthority::issue(std::string_view host,
                                                 std::string_view public_key) const {
+  const bool is_address = host.find_first_not_of("0123456789.") == std::string::npos;
+  return issue_for(host, fmt::format("{}:{}", is_address ? "IP" : "DNS", host), public_key);
+}
+
+Result<std::string> CertificateAuthority::issue_wildcard(std::string_view domain,
+                                                         std::string_view public_key) const {
+  return issue_for(domain, fmt::format("DNS:{0},DNS:*.{0}", domain), public_key);
+}
+
+Result<std::string> CertificateAuthority::issue_for(std::string_view host, std::string names,
+                                                    std::string_view public_key) const {
   constexpr size_t max_common_name = 64;
   // A comma would add another name to the extension.
   if (host.empty() || host.size() > 253 || public_key.size() > 1024 ||
@@ -126,13 +156,12 @@ Result<std::string> CertificateAuthority::issue(std::string_view host,
       PEM_read_bio_PUBKEY(reading(public_key).get(), nullptr, no_passphrase, nullptr));
   if (!key) return failure(Code::invalid_argument, "read a public key");
 
-  const bool is_address = host.find_first_not_of("0123456789.") == std::string::npos;
   TRY_LET(leaf, sign(std::string(host.size() <= max_common_name ? host : "a long name"), key.get(),
                      leaf_lifetime,
                      {{NID_basic_constraints, "critical,CA:FALSE"},
                       {NID_key_usage, "critical,digitalSignature"},
                       {NID_ext_key_usage, "serverAuth"},
-                      {NID_subject_alt_name, fmt::format("{}:{}", is_address ? "IP" : "DNS", host)},
+                      {NID_subject_alt_name, std::move(names)},
                       {NID_subject_key_identifier, "hash"},
                       {NID_authority_key_identifier, "keyid:always"}},
                      {state_->certificate.get(), state_->key.get()}));

@@ -20,8 +20,9 @@ class CertificateAuthority {
  public:
   static constexpr std::chrono::days leaf_lifetime{365};
 
-  // With a new key. Clients show `title` as the issuer.
-  static Result<CertificateAuthority> create(std::string_view title);
+  // With a new key. Clients show `title` as the issuer. Given a domain, they believe it only for
+  // that and the names beneath it.
+  static Result<CertificateAuthority> create(std::string_view title, std::string_view domain = {});
 
   // Takes what to_pem() gave. A key that is not the certificate's is refused.
   static Result<CertificateAuthority> from_pem(std::string_view key_and_certificate);
@@ -34,7 +35,15 @@ class CertificateAuthority {
   // A server's certificate for exactly one name or address. Both arguments may be hostile.
   Result<std::string> issue(std::string_view host, std::string_view public_key) const;
 
+  // For the domain, and every name one label beneath it.
+  Result<std::string> issue_wildcard(std::string_view domain, std::string_view public_key) const;
+
+  bool is_only_for(std::string_view domain) const;
+
  private:
+  Result<std::string> issue_for(std::string_view host, std::string names,
+                                std::string_view public_key) const;
+
   struct State;
   explicit CertificateAuthority(std::shared_ptr<const State> state) : state_(std::move(state)) {}
   std::shared_ptr<const State> state_;

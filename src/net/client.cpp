@@ -34,10 +34,11 @@ class Client::Pool {
         trust_(std::move(trust)) {}
   explicit Pool(Fd socket) : given_(std::move(socket)) {}
 
-  Result<std::string> format(Request& request, Framing framing) const {
+  Result<std::string> format(Request& request, Framing framing,
+                             http1::Reuse reuse = http1::Reuse::keep_alive) const {
     if (!request.headers.get("Host")) request.headers.add("Host", host_);
-    return http1::format_request(request.method, prefix_ + request.target, request.headers,
-                                 framing);
+    return http1::format_request(request.method, prefix_ + request.target, request.headers, framing,
+                                 reuse);
   }
 
   Task<Result<std::unique_ptr<Connection>>> take() {
@@ -181,6 +182,24 @@ Task<Result<std::unique_ptr<Call>>> Client::send(Request request) {
   auto call = std::make_unique<PooledCall>(pool_, std::move(connection), request.method, Framing{});
   co_await call->send_whole(head, request.body);
   co_return std::move(call);
+}
+
+Task<Result<std::variant<StreamPtr, Response>>> Client::upgrade(Request request) {
+  CO_TRY_LET(head, pool_->format(request, {}, http1::Reuse::upgrade));
+  CO_TRY_LET(connection, co_await pool_->take());
+  CO_TRY(co_await connection->send(head));
+  CO_TRY_LET(text, co_await connection->read_head(max_head_bytes));
+  CO_TRY_LET(answer, http1::parse_response(text, request.method));
+  Connection& upgraded = *connection;
+  if (answer.head.status == 101) co_return upgraded.as_stream(std::move(connection));
+
+  Response refusal{answer.head.status, std::move(answer.head.headers)};
+  for (http1::BodyDecoder body(answer.framing);
+       !body.done() && refusal.body.size() < max_head_bytes;) {
+    CO_TRY_LET(piece, co_await connection->read_body(body));
+    refusal.body += piece;
+  }
+  co_return std::move(refusal);
 }
 
 Task<Result<std::unique_ptr<Call>>> Client::open(Request request, std::optional<uint64_t> length) {

@@ -5,10 +5,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 
 #include "base/units.h"
 #include "net/address.h"
 #include "net/message.h"
+#include "net/stream.h"
 
 namespace airlock::net {
 
@@ -53,6 +55,10 @@ class Client {
   // Sends the head of a request whose body is streamed: chunked, if it has no length. Its
   // `body`, if any, is the first piece.
   Task<Result<std::unique_ptr<Call>>> open(Request request, std::optional<uint64_t> length);
+
+  // Asks for the protocol that the request's Upgrade header names. Gives the connection, or else
+  // the server's refusal.
+  Task<Result<std::variant<StreamPtr, Response>>> upgrade(Request request);
 
   // For when one kept connection has proved dead: the others may have died as silently.
   void close_idle();

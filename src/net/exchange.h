@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "net/message.h"
+#include "net/stream.h"
 
 namespace airlock::net {
 
@@ -28,6 +29,11 @@ class Exchange : public BodyReader {
   // is cancelled aborts the response.
   virtual Task<Result<void>> write(std::string_view bytes) = 0;
   virtual Task<Result<void>> end() = 0;
+
+  // Answers 101. The stream must be gone when the handler returns.
+  virtual Task<Result<StreamPtr>> upgrade(Headers headers) = 0;
+
+  virtual bool is_secure() const = 0;
 
   // Drops the connection, so that the client cannot take a part of the body for the whole.
   virtual void abort() = 0;

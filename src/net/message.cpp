@@ -99,7 +99,12 @@ Result<RequestHead> RequestHead::parse(std::string method, std::string target, H
     return fail(Code::invalid_argument, "the request's target must begin with /");
   }
   const size_t mark = target.find('?');
-  RequestHead head{.method = std::move(method), .path = target.substr(0, mark)};
+  RequestHead head{.method = std::move(method),
+                   .target = target,
+                   .path = target.substr(0, mark),
+                   .headers = std::move(headers)};
+  // Browsers send a stray "%" as it is, and whoever only passes a request on must not mind.
+  if (!percent_decode(target)) return head;
   for (const auto segment : split(head.path, '/')) {
     if (segment.empty()) continue;
     TRY_LET(decoded, decode(segment));
@@ -109,8 +114,6 @@ Result<RequestHead> RequestHead::parse(std::string method, std::string target, H
     TRY_LET(query, Query::parse(std::string_view(target).substr(mark + 1)));
     head.query = std::move(query);
   }
-  head.target = std::move(target);
-  head.headers = std::move(headers);
   return head;
 }
 

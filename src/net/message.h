@@ -66,7 +66,7 @@ class Query {
 };
 
 struct RequestHead {
-  // `target` is as on the request line: "/a/b%20c?d=e".
+  // `target` is as on the request line: "/a/b%20c?d=e". A bad escape leaves no segments or query.
   static Result<RequestHead> parse(std::string method, std::string target, Headers headers = {});
 
   std::string method;

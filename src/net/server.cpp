@@ -26,8 +26,12 @@ constexpr Duration unwind_time = 2s;
 
 class Server::State {
  public:
-  State(const Executor& executor, Fd listener, Handler handler, ServerLimits limits)
-      : listener_(executor, std::move(listener)), handler_(std::move(handler)), limits_(limits) {}
+  State(const Executor& executor, Fd listener, Handler handler, ServerLimits limits,
+        std::optional<TlsIdentity> identity)
+      : listener_(executor, std::move(listener)),
+        handler_(std::move(handler)),
+        limits_(limits),
+        identity_(std::move(identity)) {}
 
   static Task<void> accept_all(std::shared_ptr<State> self) {
     const auto executor = co_await this_executor;
@@ -105,17 +109,24 @@ class Server::State {
                                          self->limits_.connections));
       co_return;
     }
-    Duration patience = self->limits_.head_time;
-    while (co_await self->serve_request(peer, patience) == Reuse::keep_alive && !self->stopping_) {
+    auto has_input =
+        co_await with_deadline(self->greet(*peer), deadline_in(self->limits_.head_time), {});
+    while (has_input && co_await self->serve_request(peer) == Reuse::keep_alive &&
+           !self->stopping_) {
       move_to(self->idle_, peer);
-      patience = self->limits_.idle_time;
+      has_input =
+          co_await with_deadline(peer->wait_for_input(), deadline_in(self->limits_.idle_time), {});
     }
   }
 
-  Task<Reuse> serve_request(Place peer, Duration patience) {
-    if (!co_await with_deadline(peer->wait_for_input(), deadline_in(patience), {})) {
-      co_return Reuse::close;
-    }
+  Task<Result<void>> greet(Connection& peer) {
+    CO_TRY(co_await peer.wait_for_input());
+    if (!identity_) co_return ok();
+    CO_TRY(co_await peer.secure_if_asked(*identity_));
+    co_return peer.is_secure() ? co_await peer.wait_for_input() : ok();
+  }
+
+  Task<Reuse> serve_request(Place peer) {
     const auto text =
         co_await with_deadline(peer->read_head(limits_.head_bytes), deadline_in(limits_.head_time),
                                "the request's headers took too long to arrive");
@@ -149,6 +160,7 @@ class Server::State {
   AsyncFd listener_;
   Handler handler_;
   ServerLimits limits_;
+  std::optional<TlsIdentity> identity_;
   bool stopping_ = false;
 
   Peers idle_;  // Without a whole head yet, the longest so first.
@@ -159,8 +171,10 @@ class Server::State {
   Condition handler_ended_;
 };
 
-Server::Server(const Executor& executor, Fd listener, Handler handler, ServerLimits limits)
-    : state_(std::make_shared<State>(executor, std::move(listener), std::move(handler), limits)) {
+Server::Server(const Executor& executor, Fd listener, Handler handler, ServerLimits limits,
+               std::optional<TlsIdentity> identity)
+    : state_(std::make_shared<State>(executor, std::move(listener), std::move(handler), limits,
+                                     std::move(identity))) {
   spawn(executor, State::accept_all(state_));
 }
 

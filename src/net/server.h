@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "net/address.h"
 #include "net/exchange.h"
+#include "net/tls.h"
 
 namespace airlock::net {
 
@@ -21,8 +22,10 @@ struct ServerLimits {
 // HTTP/1.1 on a listening socket.
 class Server {
  public:
-  // Starts to accept once the caller has suspended.
-  Server(const Executor& executor, Fd listener, Handler handler, ServerLimits limits = {});
+  // Starts to accept once the caller has suspended. With an identity, a client may also begin with
+  // TLS.
+  Server(const Executor& executor, Fd listener, Handler handler, ServerLimits limits = {},
+         std::optional<TlsIdentity> identity = {});
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
 

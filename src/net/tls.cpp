@@ -169,16 +169,29 @@ Result<TlsTrust> TlsTrust::from_pem(std::string_view roots) {
   return TlsTrust{std::move(context)};
 }
 
+Result<TlsTrust> TlsTrust::of_anyone() {
+  TRY_LET(context, make_context(TLS_client_method()));
+  return TlsTrust{std::move(context)};
+}
+
 Result<TlsIdentity> TlsIdentity::from_pem(std::string_view certificate,
                                           std::string_view private_key) {
   TRY_LET(context, make_context(TLS_server_method()));
   SSL_CTX_set_alpn_select_cb(context.get(), choose_protocol, nullptr);
-  const auto leaf = read_certificate(reading(certificate).get());
+  const auto text = reading(certificate);
+  const auto leaf = read_certificate(text.get());
   const auto key = read_private_key(private_key);
   if (!leaf || !key || SSL_CTX_use_certificate(context.get(), leaf.get()) != 1 ||
-      SSL_CTX_use_PrivateKey(context.get(), key.get()) != 1) {
+      SSL_CTX_use_PrivateKey(context.get(), key.get()) != 1 ||
+      SSL_CTX_check_private_key(context.get()) != 1) {
     return failure(Code::invalid_argument, "read a certificate and its key");
   }
+  while (const auto issuer = read_certificate(text.get())) {
+    if (SSL_CTX_add1_chain_cert(context.get(), issuer.get()) != 1) {
+      return failure(Code::invalid_argument, "read a certificate's chain");
+    }
+  }
+  ERR_clear_error();
   return TlsIdentity{std::move(context)};
 }
 

@@ -17,11 +17,15 @@ struct TlsTrust {
   // Any number of certificates, but at least one.
   static Result<TlsTrust> from_pem(std::string_view roots);
 
+  // Verifies nothing: for a transport that can lead only to one peer.
+  static Result<TlsTrust> of_anyone();
+
   std::shared_ptr<ssl_ctx_st> context;
 };
 
 // What a server shows.
 struct TlsIdentity {
+  // Any certificates after the first are its chain.
   static Result<TlsIdentity> from_pem(std::string_view certificate, std::string_view private_key);
 
   std::shared_ptr<ssl_ctx_st> context;

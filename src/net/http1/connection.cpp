@@ -8,11 +8,13 @@
 #include <array>
 
 #include "base/on_exit.h"
+#include "base/units.h"
 
 namespace airlock::net::http1 {
 namespace {
 
 constexpr Duration hangup_poll = 200ms;
+constexpr size_t one_record = 16 * KiB;
 
 Failure closed() { return fail(Code::unavailable, "the connection was closed"); }
 
@@ -27,12 +29,59 @@ iovec as_iovec(std::string_view bytes) { return {const_cast<char*>(bytes.data())
 
 }  // namespace
 
-Task<Result<void>> Connection::secure(TlsTrust trust, std::string host) {
+class Connection::Upgraded final : public Stream {
+ public:
+  Upgraded(Connection& connection, std::unique_ptr<Connection> owned)
+      : connection_(connection), owned_(std::move(owned)) {}
+  Upgraded(const Upgraded&) = delete;
+  Upgraded& operator=(const Upgraded&) = delete;
+  ~Upgraded() override {
+    if (!finished_) connection_.reset();
+  }
+
+  Task<Result<size_t>> read_some(std::span<char> buffer) override {
+    return connection_.input_.read_some(buffer);
+  }
+  Task<Result<void>> write_all(std::string_view bytes) override { return connection_.send(bytes); }
+  Task<Result<void>> finish() override {
+    finished_ = true;
+    return connection_.stop_sending();
+  }
+  void reset() override { connection_.reset(); }
+
+ private:
+  Connection& connection_;
+  std::unique_ptr<Connection> owned_;
+  bool finished_ = false;
+};
+
+StreamPtr Connection::as_stream(std::unique_ptr<Connection> owned) {
+  return std::make_unique<Upgraded>(*this, std::move(owned));
+}
+
+Task<Result<StreamPtr>> Connection::second_descriptor() const {
   const auto executor = co_await this_executor;
   Fd copy(fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0));
   if (!copy) co_return Failure(error_from_errno(errno));
-  CO_TRY_LET(secured, co_await connect_tls(socket_stream(executor, std::move(copy)),
-                                           std::move(trust), std::move(host)));
+  co_return socket_stream(executor, std::move(copy));
+}
+
+Task<Result<void>> Connection::secure(TlsTrust trust, std::string host) {
+  CO_TRY_LET(transport, co_await second_descriptor());
+  CO_TRY_LET(secured,
+             co_await connect_tls(std::move(transport), std::move(trust), std::move(host)));
+  tls_ = std::move(secured.stream);
+  co_return ok();
+}
+
+Task<Result<void>> Connection::secure_if_asked(TlsIdentity identity) {
+  constexpr char handshake_record = 0x16;
+  char first = 0;
+  if (recv(socket_.get(), &first, 1, MSG_PEEK | MSG_DONTWAIT) != 1 || first != handshake_record)
+    co_return ok();
+  CO_TRY_LET(transport, co_await second_descriptor());
+  CO_TRY_LET(secured, co_await accept_tls(std::move(transport), std::move(identity), "http/1.1"));
+  if (socket_.get() < 0) co_return closed();
   tls_ = std::move(secured.stream);
   co_return ok();
 }
@@ -40,7 +89,10 @@ Task<Result<void>> Connection::secure(TlsTrust trust, std::string host) {
 Task<Result<void>> Connection::wait_for_input() {
   if (has_buffered_input()) co_return ok();
   input_.release();
-  co_return co_await socket_.wait_readable();
+  if (!tls_) co_return co_await socket_.wait_readable();
+  // TLS may hold input that the socket no longer shows.
+  CO_TRY(co_await input_.fill());
+  co_return ok();
 }
 
 bool Connection::is_quiet() const { return !polls(POLLIN); }
@@ -67,6 +119,12 @@ Task<Result<void>> Connection::send(std::string_view first, std::string_view sec
 }
 
 Task<Result<void>> Connection::send_secured(std::array<std::string_view, 3> parts) {
+  const size_t size = parts[0].size() + parts[1].size() + parts[2].size();
+  std::string joined;
+  if (size <= one_record) {
+    joined.append(parts[0]).append(parts[1]).append(parts[2]);
+    parts = {joined};
+  }
   for (const auto part : parts) {
     if (!co_await tls_->write_all(part)) co_return closed();
   }
@@ -110,8 +168,14 @@ Task<void> Connection::wait_for_hangup() {
   }
 }
 
+Task<Result<void>> Connection::stop_sending() {
+  if (tls_) co_return co_await tls_->finish();
+  if (shutdown(socket_.get(), SHUT_WR) != 0) co_return closed();
+  co_return ok();
+}
+
 Task<void> Connection::linger(Deadline deadline) {
-  shutdown(socket_.get(), SHUT_WR);
+  std::ignore = co_await (tls_ ? until(deadline, stop_sending(), "") : stop_sending());
   while (steady_now() < deadline) {
     input_.unread() = {};
     const auto count = co_await until(deadline, input_.fill(), "");

@@ -24,7 +24,15 @@ class Connection {
   // For a client, before anything is sent. From here on everything goes through TLS.
   Task<Result<void>> secure(TlsTrust trust, std::string host);
 
-  // Ends when there is something to read or the peer has left. It holds no buffer meanwhile.
+  // For a server, once there is input and before any is read: the same, if the client begins TLS.
+  Task<Result<void>> secure_if_asked(TlsIdentity identity);
+  bool is_secure() const { return tls_ != nullptr; }
+
+  // What follows an upgrade. It must not outlive the connection, unless it is given `owned`.
+  StreamPtr as_stream(std::unique_ptr<Connection> owned = nullptr);
+
+  // Ends when there is something to read or the peer has left. Without TLS it holds no buffer
+  // meanwhile.
   Task<Result<void>> wait_for_input();
 
   // Whether the socket holds nothing to read, not even the peer's close.
@@ -58,6 +66,10 @@ class Connection {
   void reset();
 
  private:
+  class Upgraded;
+
+  Task<Result<StreamPtr>> second_descriptor() const;
+  Task<Result<void>> stop_sending();
   bool polls(short events) const;
   Task<Result<void>> send_plain(std::array<std::string_view, 3> parts, Deadline deadline);
   Task<Result<void>> send_secured(std::array<std::string_view, 3> parts);

@@ -59,6 +59,13 @@ Task<Result<std::string_view>> Reader::read_head(size_t limit) {
   }
 }
 
+Task<Result<size_t>> Reader::read_some(std::span<char> buffer) {
+  if (unread_.empty()) co_return co_await source_(buffer);
+  const size_t count = unread_.copy(buffer.data(), buffer.size());
+  unread_.remove_prefix(count);
+  co_return count;
+}
+
 Task<Result<size_t>> Reader::fill() {
   make_room();
   const std::span room(buffer_.get() + unread_.size(), capacity_ - unread_.size());

@@ -23,6 +23,9 @@ class Reader {
   // Adds to what is unread. Gives 0 at the end.
   Task<Result<size_t>> fill();
 
+  // Takes what is unread, and after that reads the source.
+  Task<Result<size_t>> read_some(std::span<char> buffer);
+
   // Up to and including the empty line. Code::too_large past the limit.
   Task<Result<std::string_view>> read_head(size_t limit);
 

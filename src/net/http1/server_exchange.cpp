@@ -23,6 +23,7 @@ ServerExchange::ServerExchange(Connection& connection, Parsed<RequestHead> reque
                      request_.head.headers.lists("Expect", "100-continue")) {}
 
 Task<Reuse> ServerExchange::settle() {
+  if (stage_ == Stage::upgraded) co_return Reuse::close;
   if (stage_ == Stage::unanswered) {
     co_await respond(error_response(500, "the server failed to answer the request"));
   }
@@ -118,6 +119,15 @@ Task<Result<void>> ServerExchange::end() {
   unfinished.dismiss();
   stage_ = Stage::answered;
   co_return ok();
+}
+
+Task<Result<StreamPtr>> ServerExchange::upgrade(Headers headers) {
+  if (stage_ != Stage::unanswered) co_return fail(Code::conflict, "the request has been answered");
+  if (!decoder_.done()) co_return fail(Code::invalid_argument, "an upgrade cannot have a body");
+  CO_TRY_LET(head, format_interim({101, std::move(headers)}));
+  stage_ = Stage::upgraded;
+  CO_TRY(co_await connection_.send(head, {}, {}, deadline_in(body_silence_)));
+  co_return connection_.as_stream();
 }
 
 void ServerExchange::abort() {

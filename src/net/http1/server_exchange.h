@@ -21,12 +21,14 @@ class ServerExchange final : public Exchange {
   Task<Result<void>> begin(ResponseHead head, std::optional<uint64_t> length) override;
   Task<Result<void>> write(std::string_view bytes) override;
   Task<Result<void>> end() override;
+  Task<Result<StreamPtr>> upgrade(Headers headers) override;
+  bool is_secure() const override { return connection_.is_secure(); }
   void abort() override;
   Task<void> client_gone() override { return connection_.wait_for_hangup(); }
   void allow_silent_body() override { body_may_be_silent_ = true; }
 
  private:
-  enum class Stage { unanswered, streaming, answered, aborted };
+  enum class Stage { unanswered, streaming, answered, upgraded, aborted };
 
   Result<std::string> start_response(const ResponseHead& head, Framing framing);
   Result<void> check_streaming() const;

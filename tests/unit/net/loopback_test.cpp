@@ -271,8 +271,8 @@ ASYNC_TEST(Server, AnswersForAHandlerThatThrew) {
 
 ASYNC_TEST(Server, RefusesWhatIsNotHttpAtOnceAndInJson) {
   const Site site(co_await this_executor);
-  for (const std::string& bytes : {std::string("\x16\x03\x01"), std::string("GET / HTTP/1.1\n"),
-                                   head("GET /%zz"), head("GET http://h/")}) {
+  for (const std::string& bytes :
+       {std::string("\x16\x03\x01"), std::string("GET / HTTP/1.1\n"), head("GET http://h/")}) {
     EXPECT_THAT(co_await site.reply_to(bytes), HasSubstr(R"({"code":400,"message":")")) << bytes;
   }
   EXPECT_EQ(site.progress->finished, 0);
