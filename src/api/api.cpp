@@ -2,6 +2,7 @@
 
 #include "api/control_routes.h"
 #include "api/e2b/envd.h"
+#include "api/ports/preview.h"
 #include "api/routing.h"
 
 namespace airlock::api {
@@ -19,8 +20,11 @@ Task<void> serve(std::shared_ptr<Services> services, net::Exchange& exchange) {
   const auto destination = destination_of(client.request(), services->domain);
   if (!destination) {
     co_await client.refuse(error_response(destination.error()));
-  } else if (client.request().method == "OPTIONS") {
+  } else if (const bool is_preview = destination->kind == Destination::Kind::preview;
+             client.request().method == "OPTIONS" && !(is_preview && destination->by_host)) {
     co_await client.respond(preflight_response());
+  } else if (is_preview) {
+    co_await serve_preview(*services, exchange, *destination);
   } else if (destination->kind == Destination::Kind::control) {
     co_await serve_control(*services, client);
   } else {

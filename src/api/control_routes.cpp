@@ -48,6 +48,7 @@ constexpr auto routes = std::to_array<Route>({
     {"POST", "/airlock/v1/sandboxes", create_lasting_sandbox},
     {"POST", "/airlock/v1/sandboxes/{}/exec", exec_command},
     {"POST", "/airlock/v1/sandboxes/{}/processes/{}/signal", signal_command},
+    {"GET", "/airlock/v1/sandboxes/{}/ports/{}", open_tunnel},
     {"GET", "/airlock/v1/sandboxes/{}", get_sandbox_state},
     {"POST", "/airlock/v1/sandboxes/{}/resume", resume_lasting_sandbox},
     {"POST", "/airlock/v1/sandboxes/{}/fork", fork_lasting_sandbox},

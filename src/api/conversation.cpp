@@ -109,6 +109,10 @@ Task<Result<void>> Conversation::begin_stream(std::string content_type) {
   return begin({200, {{"Content-Type", std::move(content_type)}}}, std::nullopt);
 }
 
+Task<Result<net::StreamPtr>> Conversation::upgrade(std::string protocol) {
+  return exchange_.upgrade({{"Upgrade", std::move(protocol)}});
+}
+
 Task<Result<void>> Conversation::end_with(std::string last_bytes) {
   if (!last_bytes.empty()) CO_TRY(co_await write(last_bytes));
   co_return co_await exchange_.end();

@@ -40,6 +40,7 @@ class Conversation {
   Task<Result<void>> begin(net::ResponseHead head, std::optional<uint64_t> length);
   Task<Result<void>> begin_stream(std::string content_type);
   Task<Result<void>> write(std::string_view bytes) { return exchange_.write(bytes); }
+  Task<Result<net::StreamPtr>> upgrade(std::string protocol);
   Task<Result<void>> end_with(std::string last_bytes);
 
   // Sends the error if nothing has been sent yet. Otherwise it drops the connection, so that the

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "net/encoding.h"
 
 namespace airlock::api {
 namespace {
@@ -16,7 +17,11 @@ std::optional<uint16_t> parse_port(std::string_view text) {
 }
 
 // A proxy in front may change the port, so only names are compared.
-std::string name_of(std::string_view host) { return to_lower(host.substr(0, host.find(':'))); }
+std::string name_of(std::string_view host) {
+  host = host.substr(0, host.find(':'));
+  if (host.ends_with('.')) host.remove_suffix(1);
+  return to_lower(host);
+}
 
 std::optional<Destination> destination_in_host(std::string_view host, std::string_view domain) {
   const std::string name = name_of(host);
@@ -27,7 +32,8 @@ std::optional<Destination> destination_in_host(std::string_view host, std::strin
   if (!port) return {};
   return Destination{.kind = port == envd_port ? Kind::envd : Kind::preview,
                      .sandbox = name.substr(dash + 1, dot - dash - 1),
-                     .port = *port};
+                     .port = *port,
+                     .by_host = true};
 }
 
 bool is_envd_path(const std::vector<std::string>& segments) {
@@ -36,9 +42,7 @@ bool is_envd_path(const std::vector<std::string>& segments) {
   return !segments.empty() && std::ranges::find(roots, segments[0]) != roots.end();
 }
 
-}  // namespace
-
-Result<Destination> destination_of(const net::RequestHead& request, std::string_view domain) {
+Result<Destination> named_by(const net::RequestHead& request, std::string_view domain) {
   const auto& headers = request.headers;
   if (auto named = destination_in_host(headers.get("Host").value_or(""), domain)) return *named;
 
@@ -56,6 +60,14 @@ Result<Destination> destination_of(const net::RequestHead& request, std::string_
   destination.kind = destination.port == envd_port ? Kind::envd : Kind::preview;
   if (const auto id = headers.get("E2b-Sandbox-Id")) destination.sandbox.emplace(*id);
   return destination;
+}
+
+}  // namespace
+
+Result<Destination> destination_of(const net::RequestHead& request, std::string_view domain) {
+  TRY_LET(destination, named_by(request, domain));
+  if (destination.kind == Kind::preview || net::percent_decode(request.target)) return destination;
+  return fail(Code::invalid_argument, "the URL has a % that two hex digits do not follow");
 }
 
 std::optional<std::vector<std::string>> match_path(std::string_view pattern,

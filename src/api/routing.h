@@ -20,6 +20,7 @@ struct Destination {
   // As the client wrote it. If there is none, envd's token or signature finds the sandbox.
   std::optional<std::string> sandbox;
   uint16_t port = envd_port;
+  bool by_host = false;
 
   bool operator==(const Destination&) const = default;
 };

@@ -38,6 +38,7 @@ struct Services {
   std::string domain;
   EndWatch end_watch;
   Hooks hooks;
+  std::map<SandboxId, size_t> port_connections;
 };
 
 inline bool means_no_sandbox(const Error& error) {

@@ -39,8 +39,8 @@ class CommandLine {
     add_network_commands();
     add_project_commands();
     add_api_key_commands();
-    for (const char* name : {"apply", "diff", "kms", "mcp", "node", "port-forward", "secret",
-                             "template", "uninstall"}) {
+    for (const char* name :
+         {"apply", "diff", "kms", "mcp", "node", "secret", "template", "uninstall"}) {
       App& hidden = add(app_, name, "", [name] { return not_built(name); });
       hidden.prefix_command()->group("")->set_help_flag();
     }
@@ -292,6 +292,15 @@ class CommandLine {
     add_text(cp, "DESTINATION", destination_, "", "ID:PATH, or PATH").required();
     add_text(cp, "-u,--user", command_.user, "USER", "Who owns what is copied in");
 
+    App& forward =
+        add(app_, "port-forward", "Reach a sandbox's ports from this machine, until Ctrl-C",
+            [this] { return forward_ports(layout_, id_, names_, address_); });
+    add_id(forward);
+    forward.add_option("PORT", names_, "PORT, or LOCAL:PORT; a LOCAL of 0 picks a free one")
+        ->required()
+        ->type_name("");
+    add_text(forward, "--address", address_, "ADDRESS", "To listen on; default: 127.0.0.1");
+
     App& logs = add(app_, "logs", "Print what has happened in a sandbox",
                     [this] { return print_logs(layout_, id_, format()); });
     add_id(logs);
@@ -400,6 +409,7 @@ class CommandLine {
   CommandOptions command_;
   AuditOptions audit_;
   std::string id_, name_, organization_, durability_, source_, destination_, unbuilt_flag_;
+  std::string address_ = "127.0.0.1";
   std::optional<std::string> project_;
   Words names_;
   int64_t count_ = 1;

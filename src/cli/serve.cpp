@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "cli/service.h"
 #include "cli/settings_file.h"
+#include "cli/tls_identity.h"
 #include "node/egress/gateways.h"
 #include "storage/objects/open.h"
 #include "supervisor/assets.h"
@@ -74,6 +75,7 @@ Result<void> serve(const Layout& named, const ServeOptions& options) {
   TRY(supervisor::check_trusted(named));
   TRY_LET(settings, gather_settings(named, options));
   TRY_LET(gateway_settings, node::load_gateway_settings(settings));
+  TRY_LET(given_identity, load_given_identity(settings));
   set_timeout_scale(settings.timeout_scale);
   allow_all_descriptors();
   const auto facts = vmm::examine_host(settings);
@@ -96,6 +98,10 @@ Result<void> serve(const Layout& named, const ServeOptions& options) {
   TRY_LET(started, supervisor::start_supervisor(layout, settings.storage_max_size));
   TRY(supervisor::become(account, layout));
   TRY_LET(gateways, node::Gateways::open(layout, std::move(gateway_settings)));
+  const auto domain = settings.domain.empty()
+                          ? fmt::format("airlock.localhost:{}", listener.address.port)
+                          : settings.domain;
+  TRY_LET(identity, given_identity ? *given_identity : make_own_identity(layout, domain));
 
   const auto warm = settings.pool.find("base");
   return run_service(
@@ -109,7 +115,8 @@ Result<void> serve(const Layout& named, const ServeOptions& options) {
                 .objects = objects},
        .supervisor = std::move(started),
        .listener = std::move(listener),
-       .domain = settings.domain,
+       .domain = domain,
+       .identity = identity,
        .control = {.egress_groups = settings.egress.groups,
                    .lifecycle = settings.lifecycle,
                    .key_file = layout.key_file()}});

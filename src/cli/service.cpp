@@ -50,12 +50,12 @@ class Service {
         supervisor_process_(executor, std::move(parts.supervisor.process)),
         signals_(executor, std::move(signals)),
         url_(local_url(parts.listener.address)),
-        domain_(parts.domain.empty()
-                    ? fmt::format("airlock.localhost:{}", parts.listener.address.port)
-                    : parts.domain),
+        domain_(std::move(parts.domain)),
         options_(std::move(parts.control)),
-        server_(executor, std::move(parts.listener.socket),
-                [this](net::Exchange& exchange) { return handler_(exchange); }) {}
+        server_(
+            executor, std::move(parts.listener.socket),
+            [this](net::Exchange& exchange) { return handler_(exchange); }, {},
+            std::move(parts.identity)) {}
 
   Task<Result<void>> run() {
     CO_TRY_LET(control, co_await control::Control::open(layout_.database(), node_, options_));

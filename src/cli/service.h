@@ -4,6 +4,7 @@
 
 #include "control/options.h"
 #include "net/address.h"
+#include "net/tls.h"
 #include "node/node.h"
 #include "supervisor/data_directory.h"
 
@@ -15,6 +16,7 @@ struct ServiceParts {
   supervisor::Started supervisor;
   net::Listener listener;
   std::string domain;
+  net::TlsIdentity identity;
   control::Options control;
 };
 

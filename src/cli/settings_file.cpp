@@ -243,6 +243,8 @@ constexpr auto keys = std::to_array<Key>({
      [](Value v, Settings& s) { return read_ratio(v, s.memory_overcommit, 0.1, 100); }},
     {"timeout_scale", [](Value v, Settings& s) { return read_ratio(v, s.timeout_scale, 1, 1000); }},
     {"object_store", read_object_store},
+    {"tls.certificate", [](Value v, Settings& s) { return read_path(v, s.tls_certificate); }},
+    {"tls.key", [](Value v, Settings& s) { return read_path(v, s.tls_key); }},
     {"lifecycle.durability", read_durability},
     {"lifecycle.idle_pause",
      [](Value v, Settings& s) { return read_period(v, s.lifecycle.idle_pause); }},
@@ -272,7 +274,7 @@ constexpr auto keys = std::to_array<Key>({
     {"firecracker.folder", [](Value v, Settings& s) { return read_path(v, s.firecracker_folder); }},
 });
 
-constexpr auto unbuilt_keys = std::to_array<std::string_view>({"database", "registry", "tls"});
+constexpr auto unbuilt_keys = std::to_array<std::string_view>({"database", "registry"});
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);

@@ -27,6 +27,7 @@ struct CreateSandbox {
   bool auto_resume = false;
   std::optional<std::chrono::seconds> paused_retention;
   std::optional<bool> durable;  // None: as the project, or else the settings, say.
+  Previews previews;
 };
 
 struct PauseSandbox {

@@ -1,5 +1,7 @@
 // The calls of Sandboxes that make new ones.
 
+#include <fmt/ranges.h>
+
 #include "base/digest.h"
 #include "control/lookups.h"
 #include "control/networks.h"
@@ -29,6 +31,8 @@ std::string digest_of(const CreateSandbox& request, const TemplateId& template_i
   if (request.auto_resume) text += " wakes";
   if (request.paused_retention) text += fmt::format(" {}", request.paused_retention->count());
   if (request.durable) text += fmt::format(" {}", *request.durable);
+  const auto& [is_public, loopback, host_mask, https_ports] = request.previews;
+  text += fmt::format(" {} {} {} {}", is_public, loopback, host_mask, fmt::join(https_ports, ","));
   return to_hex(sha256(text));
 }
 
@@ -88,6 +92,7 @@ Result<Sandbox> record_wish(Connection& db, Sandbox sandbox, const CreateSandbox
   }
   sandbox.lifecycle = {request.pause_on_timeout, request.auto_resume, request.paused_retention,
                        request.durable.value_or(project->durable.value_or(durable_by_default))};
+  sandbox.previews = request.previews;
   TRY(database::insert_sandbox(db, sandbox, request.metadata, environment, idempotency));
   TRY(take_on_policy(db, sandbox, request.network, sandbox.started_at));
   return sandbox;
@@ -163,6 +168,7 @@ Task<Result<std::vector<Result<Sandbox>>>> Sandboxes::fork(ProjectId project, Sa
   while (children.size() < request.count) {
     children.push_back(new_sandbox(project, original, request.timeout, parts_.options.now()));
     children.back().lifecycle = source.lifecycle;
+    children.back().previews = source.previews;
     CO_TRY(parts_.reconciler->begin_awaiting(children.back().id));
   }
   CO_TRY(co_await parts_.database->write(

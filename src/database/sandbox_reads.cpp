@@ -12,7 +12,9 @@ std::string select_where(std::string_view condition) {
       "pause_on_timeout, auto_resume, paused_retention_s, durable, "
       "pause_contents, pause_needs_health, pause_wakes, pause_reason, pause_deadline_counts, "
       "expires_at, head, rollback_to, born_from, stopped_at, "
-      "crashes, crashes_in_a_row, crashed_at, crash_reason, trouble FROM sandboxes WHERE {}",
+      "crashes, crashes_in_a_row, crashed_at, crash_reason, trouble, "
+      "previews_public, previews_loopback, previews_host, previews_https_ports "
+      "FROM sandboxes WHERE {}",
       condition);
 }
 
@@ -32,6 +34,15 @@ Pause pause_in(const Row& row, size_t first) {
 Crashes crashes_in(const Row& row, size_t first) {
   return {static_cast<uint32_t>(row.integer(first)), static_cast<uint32_t>(row.integer(first + 1)),
           row.optional_time(first + 2), row.text(first + 3)};
+}
+
+Previews previews_in(const Row& row, size_t first) {
+  Previews previews{row.integer(first) != 0, row.integer(first + 1) != 0, row.text(first + 2)};
+  const std::string ports = row.text(first + 3);
+  for (const auto word : split(ports, ',')) {
+    if (const auto port = parse_integer<uint16_t>(word)) previews.https_ports.push_back(*port);
+  }
+  return previews;
 }
 
 Result<Sandbox> parse_sandbox(const Row& row) {
@@ -62,7 +73,8 @@ Result<Sandbox> parse_sandbox(const Row& row) {
                  .born_from = std::move(born_from),
                  .stopped_at = row.time(27),
                  .crashes = crashes_in(row, 28),
-                 .trouble = row.text(32)};
+                 .trouble = row.text(32),
+                 .previews = previews_in(row, 33)};
 }
 
 Result<KeyedSandbox> parse_keyed_sandbox(const Row& row) {

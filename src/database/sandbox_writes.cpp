@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include "database/sandboxes.h"
 #include "model/limits.h"
 
@@ -37,17 +39,21 @@ Result<void> add_event(Connection& db, const std::string& id, const std::string&
 Result<void> insert_sandbox(Connection& db, const Sandbox& sandbox, const Metadata& metadata,
                             const Environment& environment,
                             const std::optional<Idempotency>& idempotency) {
+  const Previews& previews = sandbox.previews;
   TRY(db.execute(
       "INSERT INTO sandboxes (id, project_id, template_id, vcpus, memory_mib, disk_mib, "
       "access_token, started_at, deadline, epoch, idempotency_key, request_digest, born_from, "
-      "wanted, state) "
-      "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, 'running', 'starting')",
+      "previews_public, previews_loopback, previews_host, previews_https_ports, wanted, state) "
+      "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, "
+      "'running', 'starting')",
       {sandbox.id.str(), sandbox.project.str(), sandbox.template_id.str(),
        int64_t{sandbox.shape.vcpus}, int64_t{sandbox.shape.memory_mib},
        int64_t{sandbox.shape.disk_mib}, sandbox.access_token, unix_ms(sandbox.started_at),
        value_of(sandbox.deadline), static_cast<int64_t>(sandbox.epoch),
        idempotency ? Value(idempotency->key) : Value(),
-       idempotency ? Value(idempotency->request_digest) : Value(), value_of(sandbox.born_from)}));
+       idempotency ? Value(idempotency->request_digest) : Value(), value_of(sandbox.born_from),
+       int64_t{previews.is_public}, int64_t{previews.loopback}, previews.host_mask,
+       fmt::format("{}", fmt::join(previews.https_ports, ","))}));
   TRY(update_sandbox(db, sandbox, "", sandbox.started_at));
   TRY(insert_pairs(db, "sandbox_metadata", sandbox.id, metadata));
   TRY(insert_pairs(db, "sandbox_environment", sandbox.id, environment));

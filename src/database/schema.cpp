@@ -223,9 +223,18 @@ CREATE TABLE garbage (
 );
 )";
 
+// Sandboxes that were made when no port could be reached do not become public.
+constexpr auto previews = R"(
+ALTER TABLE sandboxes ADD COLUMN previews_public BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN previews_loopback BIGINT NOT NULL DEFAULT 1;
+ALTER TABLE sandboxes ADD COLUMN previews_host TEXT NOT NULL DEFAULT '';
+ALTER TABLE sandboxes ADD COLUMN previews_https_ports TEXT NOT NULL DEFAULT ''; -- "443,8443"
+)";
+
 constexpr std::array migrations = {
     Migration{"accounts and sandboxes", accounts_and_sandboxes}, Migration{"networks", networks},
-    Migration{"checkpoints", checkpoints}, Migration{"archives", archives}};
+    Migration{"checkpoints", checkpoints}, Migration{"archives", archives},
+    Migration{"previews", previews}};
 
 }  // namespace
 

@@ -27,6 +27,8 @@ struct Layout {
   std::string database() const { return state() + "/airlock.db"; }
   std::string access() const { return state() + "/access.json"; }
   std::string certificate_authority() const { return state() + "/ca.pem"; }
+  std::string tls_authority() const { return state() + "/tls-ca.pem"; }
+  std::string tls_root() const { return state() + "/tls-root.crt"; }
   std::string key_file() const { return state() + "/master.key"; }
   std::string objects() const { return state() + "/objects"; }
   std::string checkpoints() const { return pool() + "/checkpoints"; }

@@ -30,6 +30,15 @@ struct Lifecycle {
   bool operator==(const Lifecycle&) const = default;
 };
 
+// How previews reach a sandbox's ports. It keeps these for life.
+struct Previews {
+  bool is_public = false;  // Or else a request must have the traffic token.
+  bool loopback = true;    // What listens only there is reached too.
+  std::string host_mask;   // The Host that the guest sees, where "${PORT}" is the port.
+  std::vector<uint16_t> https_ports;
+  bool operator==(const Previews&) const = default;
+};
+
 // How a sandbox is to be paused, or was.
 struct Pause {
   Contents contents = Contents::full;  // Also what a resume restores.
@@ -72,6 +81,7 @@ struct Sandbox {
   WallTime stopped_at;                    // When its deadline last ceased to count.
   Crashes crashes;
   std::string trouble;  // Why the last pause, resume or rollback failed, if it did.
+  Previews previews;
 
   bool is_running() const {
     return wanted == Wanted::running && state == SandboxState::running && !rollback_to;

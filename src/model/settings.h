@@ -57,6 +57,9 @@ struct Settings {
 
   std::string object_store;  // A folder's path, or s3://BUCKET/PREFIX. Empty: Layout::objects().
 
+  std::string tls_certificate;  // [tls] certificate and key; empty: the server makes its own.
+  std::string tls_key;
+
   LifecycleSettings lifecycle;
   EgressSettings egress;
 

@@ -28,7 +28,6 @@ def assert_refused(reply, name):
         ("volumeMounts", [{"name": "a", "path": "/a"}]),
         ("mcp", {"server": {}}),
         ("iam", {"tokens": {"a": {"audience": "b"}}}),
-        ("network", {"allowPublicTraffic": False}),
         ("cpuCount", 7),
         ("memoryMB", 4096),
     ],

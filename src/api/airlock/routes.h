@@ -7,6 +7,7 @@ namespace airlock::api {
 
 Task<Result<void>> exec_command(ControlCall& call);
 Task<Result<void>> signal_command(ControlCall& call);
+Task<Result<void>> open_tunnel(ControlCall& call);
 
 Task<Result<void>> get_sandbox_state(ControlCall& call);
 Task<Result<void>> take_checkpoint(ControlCall& call);

@@ -12,18 +12,6 @@
 namespace airlock::api {
 namespace {
 
-// From here on Code::not_found is about a file or a process, and Code::gone about the sandbox.
-Result<Sandbox> missing_as_gone(Result<Sandbox> found) {
-  if (!found && means_no_sandbox(found.error())) found.error().code = Code::gone;
-  return found;
-}
-
-Task<Result<Sandbox>> find_named(Services& services, std::string name) {
-  const auto id = sandbox_id(name);
-  if (!id) co_return missing_as_gone(Failure(id.error()));
-  co_return missing_as_gone(co_await services.sandboxes.find_by_id(*id));
-}
-
 Task<Result<Sandbox>> find_signer(Services& services, const std::optional<Sandbox>& named,
                                   const FileSignature& signature) {
   const auto matches = [&](const std::string& token) { return signature.is_made_with(token); };
@@ -125,11 +113,6 @@ constexpr auto routes = std::to_array<Route>({
 
 Task<Result<void>> dispatch(Services& services, Conversation& client,
                             const Destination& destination) {
-  if (destination.kind == Destination::Kind::preview) {
-    if (destination.sandbox) CO_TRY(co_await find_named(services, *destination.sandbox));
-    co_return fail(Code::unsupported, "Airlock does not support previews yet: cannot reach port {}",
-                   destination.port);
-  }
   const auto& request = client.request();
   CO_TRY_LET(admitted, co_await admit(services, request, destination));
   CO_TRY_LET(sandbox, missing_as_gone(co_await services.sandboxes.wake(admitted)));
@@ -144,14 +127,24 @@ Task<Result<void>> dispatch(Services& services, Conversation& client,
   co_return fail(Code::not_found, "there is no route {}", printable(request.path, 256));
 }
 
-// SDKs know a dead sandbox by this status and these words.
+}  // namespace
+
+Result<Sandbox> missing_as_gone(Result<Sandbox> found) {
+  if (!found && means_no_sandbox(found.error())) found.error().code = Code::gone;
+  return found;
+}
+
+Task<Result<Sandbox>> find_named(Services& services, std::string name) {
+  const auto id = sandbox_id(name);
+  if (!id) co_return missing_as_gone(Failure(id.error()));
+  co_return missing_as_gone(co_await services.sandboxes.find_by_id(*id));
+}
+
 net::Response sandbox_not_found(const Destination& destination) {
   json::object body = {{"code", 502}, {"message", "The sandbox was not found"}};
   if (destination.sandbox) body["sandboxId"] = printable(*destination.sandbox, 64);
   return json_response(502, body);
 }
-
-}  // namespace
 
 Task<void> serve_sandbox(Services& services, Conversation& client, Destination destination) {
   const auto done = co_await dispatch(services, client, destination);

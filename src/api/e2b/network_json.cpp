@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/ports/preview_rules.h"
 #include "base/text.h"
 #include "model/egress/destination.h"
 #include "model/egress/policy_json.h"
@@ -14,7 +15,6 @@ namespace {
 
 using egress::Policy;
 
-constexpr auto unsupported = "is not supported by Airlock yet";
 constexpr size_t max_login_bytes = 255;
 
 // Keeps a failure as a fault of the field.
@@ -129,19 +129,6 @@ Policy read_policy(Fields& fields, const egress::Groups& groups, std::optional<b
   return policy;
 }
 
-// These are for previews.
-void refuse_unbuilt(Fields& fields) {
-  for (const char* name : {"allowPublicTraffic", "exposeLocalhostPorts"}) {
-    if (fields.boolean(name) == false) fields.reject(name, unsupported);
-  }
-  if (!fields.string("maskRequestHost").value_or("").empty()) {
-    fields.reject("maskRequestHost", unsupported);
-  }
-  if (const auto* ports = fields.find("httpsPorts"); ports != nullptr && *ports != json::array()) {
-    fields.reject("httpsPorts", unsupported);
-  }
-}
-
 Result<Policy> checked(Policy policy, const Fields& fields) {
   TRY(fields.check());
   if (const auto fine = check_policy(policy); !fine) return wrap(fine.error(), "network");
@@ -168,7 +155,6 @@ Result<Policy> parse_create_network(const json::object& body, const egress::Grou
   network.reject_all_but({"allowOut", "denyOut", "rules", "egressProxy", "dnsServers",
                           "allowPublicTraffic", "exposeLocalhostPorts", "maskRequestHost",
                           "httpsPorts"});
-  refuse_unbuilt(network);
   return checked(read_policy(network, groups, fields.boolean("allow_internet_access"), unasked),
                  fields);
 }
@@ -200,10 +186,10 @@ json::object network_json(const Policy& policy) {
   return network;
 }
 
-void add_network(json::object& detail, const Policy& policy) {
+void add_network(json::object& detail, const Policy& policy, const Previews& previews) {
   detail["allowInternetAccess"] = policy.open || !policy.allow.empty();
   auto network = network_json(policy);
-  network["allowPublicTraffic"] = true;
+  add_previews(network, previews);
   detail["network"] = std::move(network);
 }
 

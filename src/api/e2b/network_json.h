@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "model/egress/rule_text.h"
+#include "model/sandbox.h"
 
 // E2B's spelling of a policy. Unlike elsewhere in E2B's routes, a field that is not known is
 // refused, since it may be a restriction.
@@ -20,6 +21,6 @@ Result<egress::Policy> parse_network_update(const json::object& body, const egre
 json::object network_json(const egress::Policy& policy);
 
 // Sets `network` and `allowInternetAccess` in a sandbox's detail.
-void add_network(json::object& detail, const egress::Policy& policy);
+void add_network(json::object& detail, const egress::Policy& policy, const Previews& previews);
 
 }  // namespace airlock::api

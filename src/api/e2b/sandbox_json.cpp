@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/input.h"
+#include "api/ports/preview_rules.h"
 #include "net/encoding.h"
 
 namespace airlock::api {
@@ -91,6 +92,7 @@ json::object identity_json(const Sandbox& sandbox) {
 void add_access(json::object& object, const Sandbox& sandbox, std::string_view domain) {
   object["envdAccessToken"] = sandbox.access_token;
   object["domain"] = domain;
+  if (!sandbox.previews.is_public) object["trafficAccessToken"] = traffic_token(sandbox);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include "api/e2b/routes.h"
 #include "api/e2b/sandbox_json.h"
 #include "api/input.h"
+#include "api/ports/preview_rules.h"
 #include "model/egress/review.h"
 
 namespace airlock::api {
@@ -44,6 +45,8 @@ Task<Result<void>> create(ControlCall& call, CreateDefaults defaults, Unasked un
   CO_TRY_LET(network, parse_create_network(body, call.services.networks.groups(), unasked_network));
   const auto warned = egress::warnings(network);
   options.sandbox.network = std::move(network);
+  CO_TRY_LET(previews, parse_previews(body, unasked_network == Unasked::open));
+  options.sandbox.previews = std::move(previews);
   const auto key = call.client.request().headers.get("Idempotency-Key");
   if (key) {
     CO_TRY(check_idempotency_key("Idempotency-Key", *key));
@@ -157,7 +160,7 @@ Task<Result<void>> get_sandbox(ControlCall& call) {
   CO_TRY_LET(detail, co_await call.services.sandboxes.get(call.project(), id));
   CO_TRY_LET(policy, co_await call.services.networks.policy_of(call.project(), id));
   auto reply = detail_json(detail, call.services.domain);
-  add_network(reply, policy);
+  add_network(reply, policy, detail.sandbox.previews);
   co_return co_await call.client.respond_json(200, std::move(reply));
 }
 

@@ -79,6 +79,10 @@ Result<int> shell(const Layout& layout, const std::string& id, CommandOptions co
 Result<int> copy(const Layout& layout, const std::string& source, const std::string& destination,
                  const std::string& user);
 
+// Each of `ports` is PORT or LOCAL:PORT. It runs until it is interrupted, or the sandbox ends.
+Result<int> forward_ports(const Layout& layout, const std::string& id,
+                          const std::vector<std::string>& ports, const std::string& address);
+
 Result<int> create_project(const Layout& layout, const std::string& name,
                            const std::string& organization, Format format);
 Result<int> list_projects(const Layout& layout, Format format);

@@ -207,6 +207,17 @@ Task<Result<std::unique_ptr<net::Call>>> Remote::stream(std::string method, std:
   co_return call;
 }
 
+Task<Result<net::StreamPtr>> Remote::tunnel(std::string target) {
+  auto asking = request("GET", std::move(target), {});
+  asking.headers.add("Upgrade", "tcp");
+  auto answer =
+      co_await with_deadline(client_.upgrade(std::move(asking)), call_deadline(), too_slow);
+  if (!answer) co_return unreachable(answer.error());
+  if (const auto* refusal = std::get_if<net::Response>(&*answer))
+    co_return Failure(error_of(refusal->status, refusal->body));
+  co_return std::get<net::StreamPtr>(std::move(*answer));
+}
+
 Task<Result<std::string>> Remote::upload(std::string target, std::string content_type,
                                          net::BodyReader& source, Pace pace) {
   auto post = request("POST", std::move(target), {});

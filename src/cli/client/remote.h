@@ -59,6 +59,9 @@ class Remote {
   Task<Result<std::unique_ptr<net::Call>>> stream(std::string method, std::string target,
                                                   json::value body = {});
 
+  // A connection that the server has upgraded to plain TCP.
+  Task<Result<net::StreamPtr>> tunnel(std::string target);
+
   // Posts what `source` gives until it ends or the server answers, and gives that answer's body.
   Task<Result<std::string>> upload(std::string target, std::string content_type,
                                    net::BodyReader& source, Pace pace);

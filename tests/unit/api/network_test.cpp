@@ -1,4 +1,5 @@
 #include "api/e2b/network_json.h"
+#include "api/ports/preview_rules.h"
 #include "support/testing.h"
 
 namespace airlock::api {
@@ -21,6 +22,17 @@ TEST(Network, IsOpenForE2bAndClosedForAirlockUnlessAsked) {
       create(R"({"network":{"allowPublicTraffic":true,"dnsServers":["192.0.2.1"],"rules":null}})"));
 }
 
+TEST(Previews, RefuseByNameWhatIsNoHostOrPort) {
+  for (const std::string field :
+       {R"("maskRequestHost":"a\r\nb: c")", R"("maskRequestHost":"http://a/")",
+        R"("httpsPorts":443)", R"("httpsPorts":[0])", R"("httpsPorts":[49983])",
+        R"("httpsPorts":["443"])", R"("allowPublicTraffic":"no")"}) {
+    const auto body = json::parse(R"({"network":{)" + field + "}}").as_object();
+    EXPECT_THAT(parse_previews(body, true),
+                FailsWith(Code::invalid_argument, field.substr(1, field.find('"', 1) - 1)));
+  }
+}
+
 TEST(Network, RefusesByNameWhatItCouldNotEnforce) {
   for (const auto& [network, cause] : std::vector<std::pair<std::string, std::string>>{
            {R"("allowOut":["a.test"])", "denyOut"},
@@ -33,9 +45,7 @@ TEST(Network, RefusesByNameWhatItCouldNotEnforce) {
            {R"("rules":{"a.test":[],"A.test":[]})", "twice"},
            {R"("egressProxy":{"address":"a.test"})", "egressProxy.address"},
            {R"("egressProxy":{"address":"a.test:1","tls":{"enabled":true,"caCert":"x"}})",
-            "caCert"},
-           {R"("allowPublicTraffic":false)", "allowPublicTraffic"},
-           {R"("httpsPorts":[443])", "httpsPorts"}}) {
+            "caCert"}}) {
     EXPECT_THAT(create(R"({"network":{)" + network + "}}"),
                 FailsWith(Code::invalid_argument, cause));
   }

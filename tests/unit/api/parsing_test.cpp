@@ -54,7 +54,7 @@ TEST(Routing, FindsASandboxByHeadersOrHost) {
   EXPECT_EQ(route("/files", {{"E2b-Sandbox-Id", "abc"}, {"E2b-Sandbox-Port", "49983"}}),
             (Destination{Kind::envd, "abc"}));
   EXPECT_EQ(route("/files", {{"Host", "49983-abc.Airlock.localhost"}, {"E2b-Sandbox-Id", "x"}}),
-            (Destination{Kind::envd, "abc"}));
+            (Destination{Kind::envd, "abc", envd_port, true}));
   EXPECT_EQ(route("/process.Process/List", {}), Destination{Kind::envd});
 }
 
@@ -66,7 +66,8 @@ TEST(Routing, NeverSendsAControlCallToASandbox) {
 
 TEST(Routing, TakesEveryPathOfAnotherPortForAPreview) {
   const Destination preview{Kind::preview, "abc", 3000};
-  EXPECT_EQ(route("/sandboxes", {{"Host", "3000-abc.airlock.localhost:7070"}}), preview);
+  EXPECT_EQ(route("/sandboxes", {{"Host", "3000-abc.airlock.localhost:7070"}}),
+            (Destination{Kind::preview, "abc", 3000, true}));
   EXPECT_EQ(route("/health", {{"E2b-Sandbox-Id", "abc"}, {"E2b-Sandbox-Port", "3000"}}), preview);
 }
 

@@ -134,7 +134,6 @@ API_TEST(Envd, WantsTheSandboxsOwnToken) {
 
 API_TEST(Envd, Answers502ForADeadSandboxHoweverItIsNamed) {
   const net::Headers preview = {{"Host", "80-" + rig.id + ".airlock.test"}};
-  EXPECT_EQ(co_await rig.status_of({"GET", "/", preview}), 501);
   co_await rig.kill();
   EXPECT_EQ(co_await rig.status_of({"GET", "/", preview}), 502);
   EXPECT_EQ(co_await rig.status_of(start_request(rig)), 502);

@@ -72,7 +72,7 @@ TEST(Settings, AnUnknownKeyNamesItsLineAndTheNearestKey) {
 
 TEST(Settings, RefusesByNameWhatIsNotBuilt) {
   EXPECT_THAT(parse_settings("database = 'x'"), FailsWith(Code::unsupported, "line 1: database"));
-  for (const std::string key : {"registry", "tls"}) {
+  for (const std::string key : {"registry", "database"}) {
     EXPECT_THAT(parse_settings("[" + key + ".inner]"), FailsWith(Code::unsupported, key));
   }
 }
