@@ -27,7 +27,7 @@ TEST(Previews, RefuseByNameWhatIsNoHostOrPort) {
        {R"("maskRequestHost":"a\r\nb: c")", R"("maskRequestHost":"http://a/")",
         R"("httpsPorts":443)", R"("httpsPorts":[0])", R"("httpsPorts":[49983])",
         R"("httpsPorts":["443"])", R"("allowPublicTraffic":"no")"}) {
-    const auto body = json::parse(R"({"network":{)" + field + "}}").as_object();
+    const auto body = must(parse_json_object(R"({"network":{)" + field + "}}"));
     EXPECT_THAT(parse_previews(body, true),
                 FailsWith(Code::invalid_argument, field.substr(1, field.find('"', 1) - 1)));
   }
