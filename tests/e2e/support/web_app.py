@@ -10,10 +10,13 @@ import os
 import socket
 import ssl
 import sys
+import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 WEBSOCKET_SALT = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+# Hundreds of threads that all polled would take the whole of an emulated CPU.
+POLLING = threading.Lock()
 
 
 class App(BaseHTTPRequestHandler):
@@ -51,8 +54,9 @@ class App(BaseHTTPRequestHandler):
         """Its second line waits for a file."""
         self.begin(200, Transfer_Encoding="chunked")
         self.wfile.write(b"4\r\none\n\r\n")
-        while not os.path.exists(self.path.split("?")[1]):
-            time.sleep(0.05)
+        with POLLING:
+            while not os.path.exists(self.path.split("?")[1]):
+                time.sleep(0.05)
         self.wfile.write(b"4\r\ntwo\n\r\n0\r\n\r\n")
 
     def answer(self):
