@@ -37,10 +37,10 @@ class CommandLine {
     add_sandbox_commands();
     add_checkpoint_commands();
     add_network_commands();
+    add_template_commands();
     add_project_commands();
     add_api_key_commands();
-    for (const char* name :
-         {"apply", "diff", "kms", "mcp", "node", "secret", "template", "uninstall"}) {
+    for (const char* name : {"apply", "diff", "kms", "mcp", "node", "secret", "uninstall"}) {
       App& hidden = add(app_, name, "", [name] { return not_built(name); });
       hidden.prefix_command()->group("")->set_help_flag();
     }
@@ -147,10 +147,30 @@ class CommandLine {
                                const std::string& type, const std::string& about) {
     return *command.add_option(names, text, about)->type_name(type);
   }
+  static CLI::Option& add_text(App& command, const std::string& names,
+                               std::optional<std::string>& text, const std::string& type,
+                               const std::string& about) {
+    const auto keep = [&text](const std::string& word) { text = word; };
+    return *command.add_option_function<std::string>(names, keep, about)->type_name(type);
+  }
+  static void add_size(App& command, const std::string& prefix, SizeOptions& size,
+                       const std::string& about) {
+    command.add_option(prefix + "cpus", size.cpus, about)->type_name("N");
+    add_text(command, prefix + "memory", size.memory, "SIZE", about);
+  }
   void add_json(App& command) { command.add_flag("--json", json_, "Print JSON"); }
   void add_id(App& command) { add_text(command, "ID", id_, "", "The sandbox").required(); }
   void add_names(App& command, const std::string& title) {
     command.add_option(title, names_)->type_name("")->required();
+  }
+
+  // A repeated option. As a list, CLI11 would split "[2001:db8::1]".
+  static CLI::Option& add_list(App& command, const char* name, Words& list, const char* type,
+                               const char* about) {
+    const auto keep = [&list](const std::string& word) { list.push_back(word); };
+    return *command.add_option_function<std::string>(name, keep, about)
+                ->trigger_on_parse()
+                ->type_name(type);
   }
 
   void add_variables(App& command) {
@@ -161,6 +181,7 @@ class CommandLine {
 
   void add_sandbox_options(App& command) {
     add_text(command, "-t,--template", sandbox_.template_name, "NAME", "Default: base");
+    add_size(command, "--", sandbox_.size, "Default: the template's");
     command
         .add_option("--durability", sandbox_.durability,
                     "none: no scheduled checkpoints, uploads, undo or recovery")
@@ -173,17 +194,10 @@ class CommandLine {
   }
 
   void add_network_options(App& command) {
-    const auto add_list = [&](const char* name, Words& list, const char* type, const char* about) {
-      // As a list, CLI11 would split "[2001:db8::1]".
-      command
-          .add_option_function<std::string>(
-              name, [&list](const std::string& word) { list.push_back(word); }, about)
-          ->trigger_on_parse()
-          ->type_name(type);
-    };
     NetworkOptions& network = sandbox_.network;
-    add_list("--allow", network.allow, "RULE", "Allow a host, *.suffix, address or @group");
-    add_list("--deny", network.deny, "ADDRESS",
+    add_list(command, "--allow", network.allow, "RULE",
+             "Allow a host, *.suffix, address or @group");
+    add_list(command, "--deny", network.deny, "ADDRESS",
              "Allow every public host but this address or range");
     command.add_flag("--internet", network.internet, "Allow every public host");
   }
@@ -239,9 +253,11 @@ class CommandLine {
 
     add(app_, "stop", "Pause every sandbox, and end the server",
         [this] { return done(stop(layout_, data_dir_named_)); });
-    add(app_, "prepare", "Download the runtime and build the base template (as root)", [this] {
-      return done(prepare(refresh_));
-    }).add_flag("--refresh", refresh_, "Do it again, for the newest packages");
+    App& assets =
+        add(app_, "prepare", "Download the runtime and build built-in templates (as root)",
+            [this] { return done(prepare(refresh_, names_)); });
+    assets.add_option("TEMPLATE", names_, "Default: base")->type_name("");
+    assets.add_flag("--refresh", refresh_, "Do it again, for the newest packages");
     add_json(add(app_, "doctor", "Say what this host can do, and how to mend what it cannot",
                  [this] { return doctor(layout_, json_); }));
     add(app_, "env", "Print the variables that point E2B's SDKs at this server",
@@ -352,6 +368,46 @@ class CommandLine {
         ->type_name("SECONDS");
   }
 
+  void add_build_options(App& command) {
+    add_text(command, "NAME", build_.name, "", "NAME, or NAME:TAG").required();
+    auto& folder = add_text(command, "DIR", build_.folder, "", "Holds a Dockerfile and its files");
+    add_text(command, "--image", build_.image, "REF",
+             "An image in a registry, or an archive of one")
+        .excludes(&folder);
+    add_text(command, "-f,--file", build_.dockerfile, "FILE", "Default: DIR/Dockerfile")
+        .needs(&folder);
+    add_list(command, "--build-arg", build_.arguments, "NAME[=VALUE]",
+             "Set an ARG; NAME alone passes our variable on")
+        .needs(&folder);
+    add_list(command, "--tag", build_.tags, "TAG", "Give the build this tag");
+    add_size(command, "--", build_.size, "What a sandbox gets");
+    add_size(command, "--max-", build_.max_size, "The most that a sandbox may ask for");
+    add_text(command, "--disk", build_.disk, "SIZE", "The size of a sandbox's disk");
+    add_text(command, "--start", build_.start, "CMD", "Already running in every new sandbox");
+    add_text(command, "--ready", build_.ready, "CMD", "Repeated until it succeeds, after --start");
+    add_text(command, "--ready-timeout", build_.ready_timeout, "PERIOD", "How long that may take");
+    command.add_flag("--no-cache", build_.no_cache, "Run every step again");
+    add_text(command, "--registry-user", build_.registry_user, "USER",
+             "Log in, with the password on stdin or in $AIRLOCK_REGISTRY_PASSWORD");
+  }
+
+  void add_template_commands() {
+    App& group = add(app_, "template", "Manage templates", {});
+    add_build_options(add(group, "build", "Build a template from DIR or --image, and print its id",
+                          [this] { return build_template(layout_, build_); }));
+    add_json(
+        add(group, "ls", "List templates", [this] { return list_templates(layout_, format()); }));
+    add_names(add(group, "rm", "Remove templates, or with NAME:TAG only a tag",
+                  [this] { return remove_templates(layout_, names_); }),
+              "NAME");
+    App& tag = add(group, "tag", "Give a build more tags",
+                   [this] { return tag_template(layout_, name_, names_); });
+    add_text(tag, "NAME", name_, "", "NAME, or NAME:TAG").required();
+    add_names(tag, "TAG");
+    add(group, "prune", "Drop the cache of build steps",
+        [this] { return prune_build_cache(layout_); });
+  }
+
   void add_project_commands() {
     App& group = add(app_, "project", "Manage projects", {});
     App& create = add(group, "create", "Make a project and print its id",
@@ -408,6 +464,7 @@ class CommandLine {
   SandboxOptions sandbox_;
   CommandOptions command_;
   AuditOptions audit_;
+  BuildOptions build_;
   std::string id_, name_, organization_, durability_, source_, destination_, unbuilt_flag_;
   std::string address_ = "127.0.0.1";
   std::optional<std::string> project_;

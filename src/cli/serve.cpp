@@ -122,7 +122,7 @@ Result<void> serve(const Layout& named, const ServeOptions& options) {
                    .key_file = layout.key_file()}});
 }
 
-Result<void> prepare(bool refresh) {
+Result<void> prepare(bool refresh, const std::vector<std::string>& /*templates*/) {
   TRY(require_root("prepare", "install Debian's packages into a root filesystem"));
   umask(022);
   TRY(supervisor::prepare_assets(refresh ? supervisor::Freshness::newest

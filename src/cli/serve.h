@@ -28,6 +28,6 @@ Result<void> serve(const Layout& layout, const ServeOptions& options);
 // A data directory that was named by the flag always wins over a server named by AIRLOCK_ADMIN_KEY.
 Result<void> stop(const Layout& layout, bool named_by_flag);
 
-Result<void> prepare(bool refresh);
+Result<void> prepare(bool refresh, const std::vector<std::string>& templates = {});
 
 }  // namespace airlock::cli

@@ -29,12 +29,28 @@ struct AuditOptions {
   size_t count = 1000;
 };
 
+struct SizeOptions {
+  std::optional<int64_t> cpus;
+  std::optional<std::string> memory;
+};
+
 struct SandboxOptions {
   std::string template_name = "base";
   std::vector<std::string> variables;  // NAME=value, or NAME for ours.
   std::optional<int64_t> timeout_seconds;
   std::optional<std::string> durability;
+  SizeOptions size;
   NetworkOptions network;
+};
+
+struct BuildOptions {
+  std::string name;  // NAME or NAME:TAG.
+  std::vector<std::string> tags;
+  std::optional<std::string> folder, dockerfile, image, registry_user;
+  std::vector<std::string> arguments;  // NAME=value, or NAME for our variable.
+  SizeOptions size, max_size;
+  std::optional<std::string> disk, start, ready, ready_timeout;
+  bool no_cache = false;
 };
 
 struct CommandOptions {
@@ -82,6 +98,14 @@ Result<int> copy(const Layout& layout, const std::string& source, const std::str
 // Each of `ports` is PORT or LOCAL:PORT. It runs until it is interrupted, or the sandbox ends.
 Result<int> forward_ports(const Layout& layout, const std::string& id,
                           const std::vector<std::string>& ports, const std::string& address);
+
+Result<int> build_template(const Layout& layout, const BuildOptions& options);
+Result<int> list_templates(const Layout& layout, Format format);
+// NAME:TAG removes only that tag.
+Result<int> remove_templates(const Layout& layout, const std::vector<std::string>& names);
+Result<int> tag_template(const Layout& layout, const std::string& name,
+                         const std::vector<std::string>& tags);
+Result<int> prune_build_cache(const Layout& layout);
 
 Result<int> create_project(const Layout& layout, const std::string& name,
                            const std::string& organization, Format format);

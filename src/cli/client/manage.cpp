@@ -49,6 +49,14 @@ std::string metadata_of(const json::value& item, std::string_view field) {
   return text == "{}" ? "" : printable(text, 100);
 }
 
+std::string list_of(const json::value& item, std::string_view field) {
+  return item.is_object() ? join(Fields(item.get_object()).strings(field), ",") : "";
+}
+
+std::string yes_or_no(const json::value& item, std::string_view field) {
+  return text_of(item, field) == "true" ? "yes" : "no";
+}
+
 Task<Result<int>> print_listing(Result<Remote> server, std::string target,
                                 std::vector<Column> columns, Format format) {
   CO_TRY(server);
@@ -72,25 +80,49 @@ Task<Result<int>> print_created(Result<Remote> server, std::string target, json:
       (format == Format::json ? json::serialize(made) : printable(text_of(made, field))) + "\n");
 }
 
-Task<Result<int>> put(Result<Remote> server, std::string target, json::object body) {
+Task<Result<int>> change(Result<Remote> server, std::string method, std::string target,
+                         json::object body) {
   CO_TRY(server);
-  CO_TRY(co_await server->call("PUT", target, std::move(body)));
+  CO_TRY(co_await server->call(method, target, std::move(body)));
   co_return 0;
+}
+
+using Removal = Task<Result<json::value>> (*)(Remote& server, const std::string& folder,
+                                              const std::string& name);
+
+Task<Result<json::value>> remove_whole(Remote& server, const std::string& folder,
+                                       const std::string& name) {
+  return server.call("DELETE", folder + net::percent_encode(name));
+}
+
+Task<Result<json::value>> remove_whole_or_tag(Remote& server, const std::string& folder,
+                                              const std::string& name) {
+  const size_t colon = name.find(':');
+  if (colon == std::string::npos) return remove_whole(server, folder, name);
+  json::object body{{"name", name.substr(0, colon)}};
+  body["tags"].emplace_array().emplace_back(name.substr(colon + 1));
+  return server.call("DELETE", folder + "tags", std::move(body));
 }
 
 // Goes on past a name that fails.
 Task<Result<int>> remove_each(Result<Remote> server, std::string folder,
-                              std::vector<std::string> names) {
+                              std::vector<std::string> names, Removal remove = remove_whole) {
   CO_TRY(server);
   int exit_code = 0;
   for (const auto& name : names) {
     if (name.empty()) co_return fail(Code::invalid_argument, "a name to remove is empty");
-    const auto removed = co_await server->call("DELETE", folder + net::percent_encode(name));
+    const auto removed = co_await remove(*server, folder, name);
     if (removed) continue;
     tell(fmt::format("remove {}: {}", printable(name), removed.error().message));
     exit_code = 1;
   }
   co_return exit_code;
+}
+
+Task<Result<int>> prune_and_print(Result<Remote> server) {
+  CO_TRY(server);
+  CO_TRY_LET(reply, co_await server->call("DELETE", "/airlock/v1/build-cache"));
+  co_return print(fmt::format("cached steps removed: {}\n", printable(text_of(reply, "removed"))));
 }
 
 Task<Result<int>> create_and_print(Result<Remote> server, SandboxOptions options) {
@@ -204,6 +236,36 @@ Result<int> remove_checkpoints(const Layout& layout, const std::string& id,
                               checkpoints));
 }
 
+Result<int> list_templates(const Layout& layout, Format format) {
+  return run_loop(print_listing(Remote::for_project(layout), "/v2/templates",
+                                {{"ID", "templateID"},
+                                 {"NAME", "names", list_of},
+                                 {"TAGS", "tags", list_of},
+                                 {"STATUS", "buildStatus"},
+                                 {"CPUS", "cpuCount"},
+                                 {"MEMORY", "memoryMB", mebibytes_of},
+                                 {"DISK", "diskSizeMB", mebibytes_of},
+                                 {"UPDATED", "updatedAt", time_of},
+                                 {"BUILT-IN", "builtIn", yes_or_no}},
+                                format));
+}
+
+Result<int> remove_templates(const Layout& layout, const std::vector<std::string>& names) {
+  return run_loop(
+      remove_each(Remote::for_project(layout), "/templates/", names, remove_whole_or_tag));
+}
+
+Result<int> tag_template(const Layout& layout, const std::string& name,
+                         const std::vector<std::string>& tags) {
+  json::object body{{"target", name.find(':') == std::string::npos ? name + ":default" : name}};
+  body["tags"] = json::array(tags.begin(), tags.end());
+  return run_loop(change(Remote::for_project(layout), "POST", "/templates/tags", std::move(body)));
+}
+
+Result<int> prune_build_cache(const Layout& layout) {
+  return run_loop(prune_and_print(Remote::for_project(layout)));
+}
+
 Result<int> create_project(const Layout& layout, const std::string& name,
                            const std::string& organization, Format format) {
   json::object body{{"name", name}};
@@ -228,7 +290,7 @@ Result<int> set_durability(const Layout& layout, const std::string& project,
   if (durability != "default") body["durability"] = durability;
   const auto route =
       fmt::format("/airlock/v1/projects/{}/durability", net::percent_encode(project));
-  return run_loop(put(Remote::for_admin(layout), route, std::move(body)));
+  return run_loop(change(Remote::for_admin(layout), "PUT", route, std::move(body)));
 }
 
 Result<int> remove_projects(const Layout& layout, const std::vector<std::string>& names) {

@@ -13,6 +13,7 @@ namespace {
 
 constexpr size_t max_reply_bytes = 256 * MiB;
 constexpr size_t max_error_bytes = 1 * MiB;
+constexpr Duration pause_before_asking_again = 1s;
 constexpr const char* too_slow = "the server did not answer in time";
 
 std::string variable(const char* name) {
@@ -61,6 +62,11 @@ Code code_of(int status) {
     case 507: return Code::no_space;
     default: return Code::internal;
   }
+}
+
+bool is_preparing(const net::Response& response) {
+  return response.status == 503 && text_of(parse_reply(response.body).value_or(json::value()),
+                                           "error_code") == "template_preparing";
 }
 
 Task<Result<void>> expect_success(net::Call& call, const net::ResponseHead& head) {
@@ -181,6 +187,22 @@ Task<Result<json::value>> Remote::call(std::string method, std::string target, j
   co_return parse_reply(response.body);
 }
 
+Task<Result<json::value>> Remote::post_when_prepared(std::string target, json::value body) {
+  const net::Request post = request("POST", std::move(target), body);
+  const Deadline give_up = deadline_in(long_call_time);
+  std::string progress;
+  while (true) {
+    const auto response = co_await client_.fetch(post, call_deadline(), max_reply_bytes);
+    if (!response) co_return unreachable(response.error());
+    if (response->status / 100 == 2) co_return parse_reply(response->body);
+    const Error refusal = error_of(response->status, response->body);
+    if (!is_preparing(*response)) co_return Failure(refusal);
+    if (steady_now() >= give_up) co_return wrap(refusal, "gave up waiting for the template");
+    if (std::exchange(progress, refusal.message) != refusal.message) tell(progress);
+    co_await sleep_for(pause_before_asking_again);
+  }
+}
+
 Task<Result<json::array>> Remote::list(std::string target) {
   json::array all;
   const char joint = target.find('?') == std::string::npos ? '?' : '&';
@@ -222,8 +244,17 @@ Task<Result<std::string>> Remote::upload(std::string target, std::string content
                                          net::BodyReader& source, Pace pace) {
   auto post = request("POST", std::move(target), {});
   post.headers.add("Content-Type", std::move(content_type));
-  const auto opened =
-      co_await with_deadline(client_.open(post, std::nullopt), call_deadline(), too_slow);
+  return send_body(std::move(post), std::nullopt, source, pace);
+}
+
+Task<Result<std::string>> Remote::put(std::string target, net::BodyReader& source) {
+  return send_body(request("PUT", std::move(target), {}), source.stated_length(), source,
+                   Pace::steady);
+}
+
+Task<Result<std::string>> Remote::send_body(net::Request head, std::optional<uint64_t> length,
+                                            net::BodyReader& source, Pace pace) {
+  const auto opened = co_await with_deadline(client_.open(head, length), call_deadline(), too_slow);
   if (!opened) co_return unreachable(opened.error());
 
   std::optional<Result<void>> given_up;

@@ -52,6 +52,10 @@ class Remote {
   Task<Result<json::value>> call(std::string method, std::string target, json::value body = {},
                                  Duration wait = call_time);
 
+  // A post that needs a template: while the server is preparing that, it tells of the progress and
+  // asks again.
+  Task<Result<json::value>> post_when_prepared(std::string target, json::value body);
+
   // Every page of a listing.
   Task<Result<json::array>> list(std::string target);
 
@@ -66,9 +70,14 @@ class Remote {
   Task<Result<std::string>> upload(std::string target, std::string content_type,
                                    net::BodyReader& source, Pace pace);
 
+  // The same by PUT, with the length if the source states one.
+  Task<Result<std::string>> put(std::string target, net::BodyReader& source);
+
  private:
   net::Request request(std::string method, std::string target, const json::value& body) const;
   Task<Result<net::Response>> fetch(net::Request request, Duration wait = call_time);
+  Task<Result<std::string>> send_body(net::Request head, std::optional<uint64_t> length,
+                                      net::BodyReader& source, Pace pace);
   Failure unreachable(const Error& cause) const;
 
   net::Client client_;

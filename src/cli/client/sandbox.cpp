@@ -4,6 +4,7 @@
 
 #include "cli/client/network.h"
 #include "cli/client/output.h"
+#include "cli/typed_text.h"
 
 namespace airlock::cli {
 namespace {
@@ -24,12 +25,12 @@ Result<void> check_utf8(std::string_view what, std::string_view text) {
   return fail(Code::invalid_argument, "{} \"{}\" is not valid UTF-8", what, printable(text, 200));
 }
 
-Result<json::object> parse_variables(const std::vector<std::string>& words) {
+Result<json::object> parse_variables(const std::vector<std::string>& words, std::string_view flag) {
   json::object variables;
   for (const auto& word : words) {
     const size_t equals = word.find('=');
     const std::string name = word.substr(0, equals);
-    if (name.empty()) return fail(Code::invalid_argument, "-e needs NAME=value, or NAME");
+    if (name.empty()) return fail(Code::invalid_argument, "{} needs NAME=value, or NAME", flag);
     TRY(check_utf8("the variable", name));
     const char* value = name == word ? std::getenv(name.c_str()) : word.c_str() + equals + 1;
     if (value == nullptr) continue;
@@ -41,13 +42,31 @@ Result<json::object> parse_variables(const std::vector<std::string>& words) {
   return variables;
 }
 
+Result<void> add_mebibytes(json::object& body, std::string_view field, std::string_view flag,
+                           const std::optional<std::string>& size) {
+  if (!size) return ok();
+  const auto bytes = parse_size(*size);
+  if (!bytes || *bytes < MiB) {
+    return fail(Code::invalid_argument, "{} takes a size such as 512M or 2G, not \"{}\"", flag,
+                printable(*size));
+  }
+  body[field] = (*bytes + MiB - 1) / MiB;
+  return ok();
+}
+
+Result<void> add_size(json::object& body, const SizeOptions& size) {
+  if (size.cpus) body["cpuCount"] = *size.cpus;
+  return add_mebibytes(body, "memoryMB", "--memory", size.memory);
+}
+
 Task<Result<RemoteSandbox>> RemoteSandbox::create(Remote server, SandboxOptions options) {
   CO_TRY_LET(variables, parse_variables(options.variables));
   json::object body{{"templateID", options.template_name}, {"envVars", std::move(variables)}};
   if (options.timeout_seconds) body["timeout"] = *options.timeout_seconds;
   if (options.durability) body["durability"] = *options.durability;
+  CO_TRY(add_size(body, options.size));
   CO_TRY(add_network(body, options.network));
-  CO_TRY_LET(reply, co_await server.call("POST", "/airlock/v1/sandboxes", std::move(body)));
+  CO_TRY_LET(reply, co_await server.post_when_prepared("/airlock/v1/sandboxes", std::move(body)));
   if (reply.is_object()) {
     for (const auto& warning : Fields(reply.get_object()).strings("warnings"))
       tell("warning: " + printable(warning));

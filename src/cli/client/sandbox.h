@@ -8,8 +8,16 @@ namespace airlock::cli {
 // JSON carries only UTF-8, and nothing is changed silently to fit it.
 Result<void> check_utf8(std::string_view what, std::string_view text);
 
-// From the values of -e. A NAME alone takes our own value, and is left out if we have none.
-Result<json::object> parse_variables(const std::vector<std::string>& words);
+// From the values of `flag`. A NAME alone takes our own value, and is left out if we have none.
+Result<json::object> parse_variables(const std::vector<std::string>& words,
+                                     std::string_view flag = "-e");
+
+// Sets `field` to the size in MiB, if `flag` gave one.
+Result<void> add_mebibytes(json::object& body, std::string_view field, std::string_view flag,
+                           const std::optional<std::string>& size);
+
+// From --cpus and --memory.
+Result<void> add_size(json::object& body, const SizeOptions& size);
 
 // A running sandbox, as a client reaches it.
 struct RemoteSandbox {
