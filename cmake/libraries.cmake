@@ -16,3 +16,7 @@ find_program(PROTOC protoc REQUIRED)
 # The guest is one static file, and shares these with the host.
 find_library(NGHTTP2 libnghttp2.a REQUIRED)
 find_library(PROTOBUF_LITE libprotobuf-lite.a REQUIRED)
+# With these it unpacks images.
+find_library(STATIC_ARCHIVE libarchive.a REQUIRED)
+find_library(STATIC_ZLIB libz.a REQUIRED)
+find_library(STATIC_ZSTD libzstd.a REQUIRED)

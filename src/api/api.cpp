@@ -34,12 +34,11 @@ Task<void> serve(std::shared_ptr<Services> services, net::Exchange& exchange) {
 
 }  // namespace
 
-net::Handler make_handler(control::Accounts& accounts, control::Sandboxes& sandboxes,
-                          control::Checkpoints& checkpoints, control::Networks& networks,
-                          std::string domain, Hooks hooks) {
-  auto services = std::make_shared<Services>(Services{accounts, sandboxes, checkpoints, networks,
-                                                      std::move(domain), EndWatch(sandboxes),
-                                                      std::move(hooks)});
+net::Handler make_handler(control::Control& control, std::string domain, Hooks hooks) {
+  auto services = std::make_shared<Services>(
+      Services{control.accounts(), control.sandboxes(), control.checkpoints(), control.networks(),
+               control.templates(), control.builds(), std::move(domain),
+               EndWatch(control.sandboxes()), std::move(hooks)});
   return [services](net::Exchange& exchange) { return serve(services, exchange); };
 }
 

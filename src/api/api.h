@@ -3,10 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "control/accounts.h"
-#include "control/checkpoints.h"
-#include "control/networks.h"
-#include "control/sandboxes.h"
+#include "control/control.h"
 #include "net/exchange.h"
 
 namespace airlock::api {
@@ -20,9 +17,7 @@ struct Hooks {
 // Answers every route: E2B's control API, envd, and Airlock's own. Sandboxes are also known as
 // `<port>-<id>.<domain>`, where the domain may end in a port. The control plane must outlive every
 // call of the handler.
-net::Handler make_handler(control::Accounts& accounts, control::Sandboxes& sandboxes,
-                          control::Checkpoints& checkpoints, control::Networks& networks,
-                          std::string domain, Hooks hooks);
+net::Handler make_handler(control::Control& control, std::string domain, Hooks hooks);
 
 // Answers every route with 503, until the handler above can be made.
 Task<void> answer_not_ready(net::Exchange& exchange);

@@ -35,14 +35,28 @@ constexpr auto routes = std::to_array<Route>({
     {"GET", "/sandboxes/{}/metrics", get_sandbox_metrics},
     {"GET", "/sandboxes/{}/logs", get_sandbox_logs_v1},
     {"GET", "/v2/sandboxes/{}/logs", get_sandbox_logs_v2},
-    {"GET", "/templates/aliases/{}", get_template_alias},
     {"POST", "/sandboxes/{}/pause", pause_sandbox},
     {"POST", "/sandboxes/{}/resume", resume_sandbox},
     {"PUT", "/sandboxes/{}/paused-retention", set_paused_retention},
     {"POST", "/sandboxes/{}/fork", fork_sandbox},
     {"POST", "/sandboxes/{}/snapshots", create_snapshot},
     {"GET", "/snapshots", list_snapshots},
+
+    {"POST", "/v3/templates", declare_build},
+    {"GET", "/templates/{}/files/{}", get_upload_link},
+    {"POST", "/v2/templates/{}/builds/{}", start_build},
+    {"GET", "/templates/{}/builds/{}/status", get_build_status},
+    {"GET", "/templates", list_templates_v1},
+    {"GET", "/v2/templates", list_templates_v2},
+    {"GET", "/templates/aliases/{}", get_template_alias},
+    {"GET", "/v2/templates/{}", get_template},
+    {"PATCH", "/v2/templates/{}", update_template},
+    {"GET", "/templates/{}/builds", list_template_builds},
+    {"GET", "/templates/{}/tags", list_template_tags},
+    {"POST", "/templates/tags", assign_template_tags},
+    {"DELETE", "/templates/tags", remove_template_tags},
     {"DELETE", "/templates/{}", delete_template},
+    {"DELETE", "/airlock/v1/build-cache", clear_build_cache},
 
     {"GET", "/airlock/v1/status", get_status, Key::either},
     {"POST", "/airlock/v1/sandboxes", create_lasting_sandbox},
@@ -75,9 +89,8 @@ constexpr auto unbuilt = std::to_array<std::pair<std::string_view, std::string_v
     {"/volumes/*", "volumes"},
     {"/secrets/*", "secrets"},
     {"/teams/*", "teams"},
-    {"/templates/*", "template builds and template management"},
-    {"/v2/templates/*", "template builds and template management"},
-    {"/v3/templates/*", "template builds and template management"},
+    {"/templates/*", "this route for templates"},
+    {"/v2/templates/*", "this route for templates"},
 });
 
 Result<void> check_key(Key needed, const Caller& caller) {
@@ -106,14 +119,19 @@ Task<Result<void>> dispatch(Services& services, Conversation& client) {
   if (match_path("/volumecontent/*", request.segments)) {
     co_return fail(Code::unsupported, "Airlock does not support volumes yet");
   }
+  // Its URL is all the authority that an upload has.
+  if (auto captures = match_path("/airlock/v1/uploads/{}/{}", request.segments)) {
+    if (request.method != "PUT") co_return co_await client.respond(wrong_method("PUT"));
+    ControlCall call{services, client, {}, std::move(*captures)};
+    co_return co_await put_upload(call);
+  }
   const std::string key(request.headers.get("X-API-KEY").value_or(""));
   if (key.empty()) co_return fail(Code::unauthenticated, "the X-API-KEY header is missing");
   CO_TRY_LET(caller, co_await services.accounts.authenticate(key));
 
   std::vector<std::string> allowed;
-  // These would pass for the name of a sandbox, and of a template.
-  const bool is_reserved = match_path("/sandboxes/metrics", request.segments) ||
-                           match_path("/templates/tags", request.segments);
+  // This would pass for the id of a sandbox.
+  const bool is_reserved = match_path("/sandboxes/metrics", request.segments).has_value();
   for (const auto& route : routes) {
     auto captures = match_path(route.path, request.segments);
     if (!captures || is_reserved) continue;

@@ -50,6 +50,7 @@ class Conversation {
   // Ends a stream with an error in its own format, unless the client has stopped reading.
   Task<void> break_off(std::string last_bytes);
 
+  bool is_secure() const { return exchange_.is_secure(); }
   bool has_begun() const { return has_begun_; }
   Task<void> client_gone() { return exchange_.client_gone(); }
 

@@ -35,6 +35,8 @@ struct Services {
   control::Sandboxes& sandboxes;
   control::Checkpoints& checkpoints;
   control::Networks& networks;
+  control::Templates& templates;
+  control::Builds& builds;
   std::string domain;
   EndWatch end_watch;
   Hooks hooks;

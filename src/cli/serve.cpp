@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 
+#include <algorithm>
+
 #include "base/file.h"
 #include "base/units.h"
 #include "cli/service.h"
@@ -75,6 +77,7 @@ Result<void> serve(const Layout& named, const ServeOptions& options) {
   TRY(supervisor::check_trusted(named));
   TRY_LET(settings, gather_settings(named, options));
   TRY_LET(gateway_settings, node::load_gateway_settings(settings));
+  TRY_LET(roots, net::TlsTrust::from_pem(gateway_settings.roots));
   TRY_LET(given_identity, load_given_identity(settings));
   set_timeout_scale(settings.timeout_scale);
   allow_all_descriptors();
@@ -88,13 +91,12 @@ Result<void> serve(const Layout& named, const ServeOptions& options) {
   TRY_LET(objects, storage::open_object_store(settings, layout));
   TRY_LET(listener, net::listen_on(settings.listen));
 
-  TRY_LET(assets, supervisor::prepare_assets(supervisor::Freshness::cached));
   TRY(supervisor::set_up(layout, account, settings.storage_max_size));
   const bool with_firecracker = backends.front().backend == Backend::firecracker;
-  TRY_LET(runtime, supervisor::install_runtime(
-                       layout, assets,
-                       with_firecracker ? std::optional(facts.firecracker->folder) : std::nullopt));
-  TRY_LET(image, supervisor::install_base_image(layout, assets));
+  TRY_LET(runtime,
+          supervisor::install_runtime(
+              layout, with_firecracker ? std::optional(facts.firecracker->folder) : std::nullopt));
+  TRY_LET(image, supervisor::install_image(layout, std::string(base_template)));
   TRY_LET(started, supervisor::start_supervisor(layout, settings.storage_max_size));
   TRY(supervisor::become(account, layout));
   TRY_LET(gateways, node::Gateways::open(layout, std::move(gateway_settings)));
@@ -103,14 +105,13 @@ Result<void> serve(const Layout& named, const ServeOptions& options) {
                           : settings.domain;
   TRY_LET(identity, given_identity ? *given_identity : make_own_identity(layout, domain));
 
-  const auto warm = settings.pool.find("base");
   return run_service(
       {.node = {.host = {.layout = layout, .disk_rate = settings.disk_rate, .gateways = gateways},
                 .backends = backends,
                 .runtime = runtime,
                 .base_image = image,
                 .memory_capacity_mib = memory_capacity_mib(settings),
-                .warm_vms = warm == settings.pool.end() ? 0 : warm->second,
+                .pool = settings.pool,
                 .lifecycle = settings.lifecycle,
                 .objects = objects},
        .supervisor = std::move(started),
@@ -119,14 +120,29 @@ Result<void> serve(const Layout& named, const ServeOptions& options) {
        .identity = identity,
        .control = {.egress_groups = settings.egress.groups,
                    .lifecycle = settings.lifecycle,
-                   .key_file = layout.key_file()}});
+                   .key_file = layout.key_file(),
+                   .uploads_folder = layout.uploads(),
+                   .registry = {settings.registry_mirrors, settings.egress.allow_private, roots}}});
 }
 
-Result<void> prepare(bool refresh, const std::vector<std::string>& /*templates*/) {
+Result<void> prepare(bool refresh, const std::vector<std::string>& templates) {
+  std::vector<std::string> names = {"runtime", std::string(base_template)};
+  for (const auto& name : templates) {
+    if (!is_built_in(name)) {
+      std::vector<std::string> known;
+      for (const auto& each : built_in_templates(Backend::qemu_emulated))
+        known.push_back(each.name);
+      return fail(Code::not_found, "there is no built-in template \"{}\"; there is: {}",
+                  printable(name, 64), join(known, ", "));
+    }
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
   TRY(require_root("prepare", "install Debian's packages into a root filesystem"));
   umask(022);
-  TRY(supervisor::prepare_assets(refresh ? supervisor::Freshness::newest
-                                         : supervisor::Freshness::cached));
+  using supervisor::Freshness;
+  for (const auto& name : names) {
+    TRY(supervisor::prepare_asset(name, refresh ? Freshness::newest : Freshness::cached));
+  }
   return {};
 }
 

@@ -79,8 +79,7 @@ class Service {
     CO_TRY(co_await publish_access());
     CO_TRY(co_await node_.bring_up(*control_));
     CO_TRY(co_await control_->start());
-    handler_ = api::make_handler(control_->accounts(), control_->sandboxes(),
-                                 control_->checkpoints(), control_->networks(), domain_,
+    handler_ = api::make_handler(*control_, domain_,
                                  {.stop_server = [this] { return stop_everything(); },
                                   .keys_revoked = [this] { return publish_access(); }});
     CO_TRY_LET(status, co_await node_.status());

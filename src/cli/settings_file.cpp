@@ -14,9 +14,11 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/typed_text.h"
+#include "control/registry/formats.h"
 #include "gateway/messages.h"
 #include "model/checkpoint.h"
 #include "model/egress/policy_json.h"
+#include "net/client.h"
 #include "storage/objects/location.h"
 
 namespace airlock::cli {
@@ -229,6 +231,28 @@ Result<void> read_budget(Value value, Settings& settings) {
   return ok();
 }
 
+Result<void> read_warm_vms(Value value, Settings& settings, const std::string& name) {
+  return read_count(value, settings.pool.by_name[name], 1024);
+}
+
+Result<void> read_mirrors(Value value, Settings& settings) {
+  if (!value.is_table())
+    return fail(Code::invalid_argument, "is a section: write [registry.mirrors]");
+  for (const auto& [key, mirror] : *value.as_table()) {
+    const auto image = control::ImageReference::parse(fmt::format("{}/a/b", key.str()));
+    std::string url(trim(mirror.value_or(std::string_view())));
+    while (url.ends_with('/')) url.pop_back();
+    if (!image || image->repository != "a/b" || !net::Client::for_url(url, {net::TlsTrust{}})) {
+      return fail(
+          Code::invalid_argument,
+          R"(has a fault on line {}: write "docker.io" = "https://mirror.example.com", with both in quotes)",
+          key.source().begin.line);
+    }
+    settings.registry_mirrors[image->registry] = url;
+  }
+  return ok();
+}
+
 struct Key {
   std::string_view name;
   Result<void> (*read)(Value, Settings&);
@@ -255,7 +279,8 @@ constexpr auto keys = std::to_array<Key>({
     {"lifecycle.hung_after",
      [](Value v, Settings& s) { return read_period(v, s.lifecycle.hung_after); }},
     {"lifecycle.checkpoint_budget", read_budget},
-    {"pool.base", [](Value v, Settings& s) { return read_count(v, s.pool["base"], 1024); }},
+    {"pool.base", [](Value v, Settings& s) { return read_warm_vms(v, s, "base"); }},
+    {"registry.mirrors", read_mirrors},
     {"node.memory", [](Value v, Settings& s) { return read_size(v, s.node_memory, 256 * MiB); }},
     {"storage.max_size",
      [](Value v, Settings& s) { return read_size(v, s.storage_max_size, 2 * GiB); }},
@@ -274,7 +299,7 @@ constexpr auto keys = std::to_array<Key>({
     {"firecracker.folder", [](Value v, Settings& s) { return read_path(v, s.firecracker_folder); }},
 });
 
-constexpr auto unbuilt_keys = std::to_array<std::string_view>({"database", "registry"});
+constexpr auto unbuilt_keys = std::to_array<std::string_view>({"database"});
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -315,6 +340,15 @@ std::string suggestion_for(std::string_view unknown, Value value) {
                      section_of(unknown).empty() ? "" : " above any [section]");
 }
 
+// Any name will do under [pool], but a setting that has slipped under it is pointed out.
+bool is_pool_entry(std::string_view name, Value value) {
+  const std::string_view last = last_part(name);
+  return section_of(name) == "pool" && value.is_integer() &&
+         (last == "*" || TemplateName::parse("", last).map(
+                             [&](const auto& parsed) { return parsed.name == last; }) == true) &&
+         std::ranges::none_of(keys, [&](const Key& key) { return last_part(key.name) == last; });
+}
+
 Result<void> read_table(const toml::table& table, const std::string& prefix, Settings& settings) {
   for (const auto& [key, value] : table) {
     const std::string name = prefix + std::string(key.str());
@@ -324,6 +358,10 @@ Result<void> read_table(const toml::table& table, const std::string& prefix, Set
 
     if (const auto* known = std::ranges::find(keys, name, &Key::name); known != keys.end()) {
       if (auto read = known->read(value, settings); !read) {
+        return fail(Code::invalid_argument, "line {}: {} {}", line, name, read.error().message);
+      }
+    } else if (is_pool_entry(name, value)) {
+      if (auto read = read_warm_vms(value, settings, std::string(key.str())); !read) {
         return fail(Code::invalid_argument, "line {}: {} {}", line, name, read.error().message);
       }
     } else if (is_section && value.is_table()) {

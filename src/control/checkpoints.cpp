@@ -7,7 +7,9 @@
 #include "control/parts.h"
 #include "database/archives.h"
 #include "database/checkpoints.h"
+#include "database/inheritance.h"
 #include "database/snapshots.h"
+#include "database/templates.h"
 #include "model/limits.h"
 #include "model/transitions.h"
 
@@ -46,12 +48,16 @@ Result<Snapshot> record_snapshot(Connection& db, const Sandbox& sandbox,
   Snapshot snapshot{
       TemplateId::generate(), sandbox.project, name, checkpoint, sandbox.id, sandbox.shape, now};
   if (name) {
+    TRY_LET(built, database::find_template(db, sandbox.project, *name));
+    if (built)
+      return fail(Code::conflict, "{} is the name of a template: delete that first", *name);
     TRY_LET(earlier, database::find_snapshot(db, sandbox.project, *name));
     if (earlier) snapshot.id = earlier->id;
     if (earlier) snapshot.name = earlier->name;
   }
   TRY_LET(environment, database::read_environment(db, sandbox.id));
-  TRY(database::write_snapshot(db, snapshot, environment));
+  TRY_LET(setup, database::read_setup(db, sandbox.id));
+  TRY(database::write_snapshot(db, snapshot, environment, setup));
   TRY(database::make_durable(db, checkpoint));
   return snapshot;
 }

@@ -36,21 +36,30 @@ Control::Control(const Executor& executor, const std::shared_ptr<database::Datab
       networks_(std::make_shared<Networks>(database, node, options)),
       patrol_(std::make_shared<Patrol>(*parts_, networks_)),
       accounts_(database, options.now),
-      sandboxes_(*parts_),
+      sizes_(*parts_, jobs_),
+      builds_(*parts_, jobs_),
+      templates_(*parts_, jobs_),
+      sandboxes_(*parts_, sizes_),
       checkpoints_(*parts_) {}
 
 Control::~Control() = default;
 
 Task<Result<void>> Control::start() {
   CO_TRY(co_await parts_->captures->set_strays_aside());
+  CO_TRY(co_await builds_.recover());
   archive_->start(co_await this_executor);
   co_return co_await patrol_->start();
 }
 
-Task<Result<void>> Control::pause_all() { return sandboxes_.pause_all(); }
+Task<Result<void>> Control::pause_all() {
+  parts_->closed = true;
+  co_await jobs_.interrupt(std::nullopt);
+  co_return co_await sandboxes_.pause_all();
+}
 
 Task<void> Control::shutdown() {
   parts_->closed = true;
+  co_await jobs_.interrupt(std::nullopt);
   co_await patrol_->stop();
   co_await parts_->reconciler->stop();
   co_await parts_->captures->stop();

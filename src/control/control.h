@@ -4,10 +4,13 @@
 #include <string>
 
 #include "control/accounts.h"
+#include "control/build/builds.h"
+#include "control/build/sizes.h"
 #include "control/checkpoints.h"
 #include "control/networks.h"
 #include "control/options.h"
 #include "control/sandboxes.h"
+#include "control/templates.h"
 #include "node/service.h"
 
 // The control plane. It is wired in this order, all on one event loop:
@@ -16,7 +19,7 @@
 //   ...give *control to the node as its Listener, and let the node adopt its VMs...
 //   keys = control->accounts().bootstrap(the keys of access.json, or {})  // Then write the file.
 //   control->start()
-//   ...serve the API from its accounts(), sandboxes(), checkpoints() and networks()...
+//   ...serve the API from its accounts(), sandboxes() and so on...
 //   control->pause_all() // Only for `airlock stop`.
 //   control->shutdown()  // Always. The node must live until this has returned.
 namespace airlock::control {
@@ -37,7 +40,8 @@ class Control final : public node::Listener {
   // node's list() must be complete: a sandbox that it lacks has lost its disk.
   Task<Result<void>> start();
 
-  // Returns once every sandbox is paused, to wake on its next access. None starts from then on,
+  // Returns once every sandbox is paused, to wake on its next access, and every build has
+  // been ended. None starts from then on,
   // unless this has failed.
   Task<Result<void>> pause_all();
 
@@ -45,9 +49,11 @@ class Control final : public node::Listener {
   Task<void> shutdown();
 
   Accounts& accounts() { return accounts_; }
+  Builds& builds() { return builds_; }
   Checkpoints& checkpoints() { return checkpoints_; }
   Networks& networks() { return *networks_; }
   Sandboxes& sandboxes() { return sandboxes_; }
+  Templates& templates() { return templates_; }
 
   // Returns at once; the sandbox is recovered, or ended, in the background.
   Task<void> sandbox_died(node::HeldSandbox sandbox) override;
@@ -60,6 +66,10 @@ class Control final : public node::Listener {
   std::shared_ptr<Networks> networks_;
   std::shared_ptr<Patrol> patrol_;
   Accounts accounts_;
+  Jobs jobs_;
+  Sizes sizes_;
+  Builds builds_;
+  Templates templates_;
   Sandboxes sandboxes_;
   Checkpoints checkpoints_;
 };

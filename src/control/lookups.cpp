@@ -3,6 +3,7 @@
 #include "database/accounts.h"
 #include "database/checkpoints.h"
 #include "database/sandboxes.h"
+#include "model/templates/template.h"
 
 namespace airlock::control {
 
@@ -44,10 +45,8 @@ Result<Checkpoint> require_ready(Connection& db, const CheckpointId& id) {
 }
 
 std::string plain_template_name(std::string_view name) {
-  constexpr std::string_view default_tag = ":default";
-  if (name.ends_with(default_tag)) name.remove_suffix(default_tag.size());
-  // A project sees no templates but its own and the built-in ones, so a namespace says nothing.
-  return to_lower(name.substr(name.find('/') + 1));
+  const auto [plain, tag] = TemplateName::split(name);
+  return tag && tag != default_tag ? plain + ":" + *tag : plain;
 }
 
 Result<Project> require_project(Connection& db, const std::string& id_or_name) {

@@ -4,16 +4,28 @@
 
 #include "base/clock.h"
 #include "model/settings.h"
+#include "net/tls.h"
 
 namespace airlock::control {
 
 using Clock = std::function<WallTime()>;
+
+struct RegistryOptions {
+  std::map<std::string, std::string> mirrors;  // URLs, by the registry that each stands in for.
+  std::vector<egress::Cidr> allow_private;
+  std::optional<net::TlsTrust> trust;
+};
 
 struct Options {
   Clock now = wall_now;
   egress::Groups egress_groups;
   LifecycleSettings lifecycle;
   std::string key_file;  // Its key wraps those of the projects.
+  std::string uploads_folder;
+  RegistryOptions registry;
+  size_t builds_at_once = 2;
+  // For a template to be readied, before its create is told to try again. SDKs give up at 60 s.
+  Duration preparation_wait = 45s;
 
   // How often deadlines and the schedule are looked at, and the node's decisions stored.
   Duration tick = 500ms;

@@ -1,6 +1,8 @@
 #include "control/patrol.h"
 
 #include "base/log.h"
+#include "control/build/uploads.h"
+#include "database/builds.h"
 #include "database/sandboxes.h"
 
 namespace airlock::control {
@@ -33,7 +35,8 @@ Task<Result<void>> Patrol::start() {
                                         std::pair(&Patrol::follow_schedule, options_.tick),
                                         std::pair(&Patrol::collect_checkpoints, options_.tick),
                                         std::pair(&Patrol::compare_with_node, options_.sweep),
-                                        std::pair(&Patrol::prune, options_.sweep)}) {
+                                        std::pair(&Patrol::prune, options_.sweep),
+                                        std::pair(&Patrol::expire_builds, Duration(10min))}) {
     ++loops_;
     spawn(executor, repeat(shared_from_this(), round, interval));
   }
@@ -141,6 +144,13 @@ Task<Result<void>> Patrol::handle_stray(node::HeldSandbox stray) {
   log::warn("sandbox {} is on the node but not in the database; setting its disk aside",
             stray.id.str());
   co_return co_await node_.set_aside(stray.id);
+}
+
+Task<Result<void>> Patrol::expire_builds() {
+  CO_TRY(co_await database_->write_unsynced(
+      [now = options_.now()](Connection& db) { return database::expire_builds(db, now); }));
+  const Uploads uploads(options_.uploads_folder);
+  co_return co_await uploads.expire();
 }
 
 Task<Result<void>> Patrol::prune() {

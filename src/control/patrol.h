@@ -30,6 +30,7 @@ class Patrol : public std::enable_shared_from_this<Patrol> {
   Task<Result<void>> follow_schedule();
   Task<Result<void>> collect_checkpoints();
   Task<Result<void>> prune();
+  Task<Result<void>> expire_builds();
 
   std::shared_ptr<database::Database> database_;
   std::shared_ptr<Reconciler> reconciler_;

@@ -6,7 +6,7 @@
 #include "control/paging.h"
 #include "control/parts.h"
 #include "database/checkpoints.h"
-#include "database/snapshots.h"
+#include "database/sandboxes.h"
 
 namespace airlock::control {
 namespace {
@@ -120,25 +120,5 @@ Task<Result<std::unique_ptr<channel::Stream>>> Sandboxes::open(SandboxId id, nod
 }
 
 Task<Result<node::Status>> Sandboxes::node_status() { return parts_.node.status(); }
-
-Task<Result<Template>> Sandboxes::find_template(ProjectId project, std::string name) {
-  CO_TRY_LET(status, co_await parts_.node.status());
-  if (status.unready) co_return fail(Code::unavailable, "{}", *status.unready);
-  const std::string plain = plain_template_name(name);
-  std::vector<std::string> names;
-  for (const Template& known : status.templates) {
-    names.push_back(known.id.str());
-    if (known.id.str() == plain) co_return known;
-  }
-  CO_TRY_LET(snapshot, co_await parts_.database->read([&](Connection& db) {
-    return database::find_snapshot(db, project, plain);
-  }));
-  if (snapshot) {
-    co_return Template{
-        .id = snapshot->id, .shape = snapshot->shape, .checkpoint = snapshot->checkpoint};
-  }
-  co_return fail(Code::not_found, "template \"{}\" was not found; there is: {}",
-                 printable(name, 64), join(names, ", "));
-}
 
 }  // namespace airlock::control

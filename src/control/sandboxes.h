@@ -14,10 +14,12 @@
 
 namespace airlock::control {
 
+class Sizes;
 struct Parts;
 
 struct CreateSandbox {
   std::string template_name = "base";
+  AskedSize size;
   std::optional<std::chrono::seconds> timeout;  // Counted from when it runs. None: no deadline.
   Metadata metadata;
   Environment environment;
@@ -77,7 +79,7 @@ struct SandboxPage {
 // sandbox is Code::gone to it. Any call may be cancelled.
 class Sandboxes {
  public:
-  explicit Sandboxes(Parts& parts) : parts_(parts) {}
+  Sandboxes(Parts& parts, Sizes& sizes) : parts_(parts), sizes_(sizes) {}
 
   // Returns once the guest answers. If it fails or is cancelled, no sandbox is left and its
   // idempotency key is free again. The same key and request give the first call's sandbox.
@@ -86,7 +88,8 @@ class Sandboxes {
   //   Code::conflict             the key was used for a different request
   //   Code::already_exists       the key's first call has not finished
   //   Code::exhausted, no_space  the node is full
-  //   Code::unavailable          the server is stopping, or the sandbox was ended as it started
+  //   Code::unavailable          the server is stopping, the sandbox was ended as it started, or
+  //                              the template is being prepared in that size
   Task<Result<Sandbox>> create(ProjectId project, CreateSandbox request);
 
   // Children of one checkpoint, with the source's metadata, environment, network policy and
@@ -145,16 +148,14 @@ class Sandboxes {
   // A new call to the guest of a sandbox that was found above (channel/call.h).
   Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId id, node::Use use);
 
-  // Its `templates` are all that there are.
   Task<Result<node::Status>> node_status();
-  // By any of its names: `base`, `base:default`, `e2bdev/base`, or those of a project's snapshot.
-  Task<Result<Template>> find_template(ProjectId project, std::string name);
 
  private:
   friend class Control;
   Task<Result<void>> pause_all();
 
   Parts& parts_;
+  Sizes& sizes_;
 };
 
 }  // namespace airlock::control

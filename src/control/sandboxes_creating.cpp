@@ -3,14 +3,17 @@
 #include <fmt/ranges.h>
 
 #include "base/digest.h"
+#include "control/build/sizes.h"
+#include "control/creation.h"
 #include "control/lookups.h"
 #include "control/networks.h"
-#include "control/parts.h"
 #include "control/sandboxes.h"
+#include "control/template_lookups.h"
 #include "database/accounts.h"
+#include "database/inheritance.h"
 #include "database/networks.h"
 #include "database/sandboxes.h"
-#include "database/snapshots.h"
+#include "database/templates.h"
 #include "model/egress/policy_json.h"
 
 namespace airlock::control {
@@ -31,6 +34,10 @@ std::string digest_of(const CreateSandbox& request, const TemplateId& template_i
   if (request.auto_resume) text += " wakes";
   if (request.paused_retention) text += fmt::format(" {}", request.paused_retention->count());
   if (request.durable) text += fmt::format(" {}", *request.durable);
+  if (request.size.is_given()) {
+    text += fmt::format(" {}x{}", request.size.cpu_count.value_or(0),
+                        request.size.memory_mib.value_or(0));
+  }
   const auto& [is_public, loopback, host_mask, https_ports] = request.previews;
   text += fmt::format(" {} {} {} {}", is_public, loopback, host_mask, fmt::join(https_ports, ","));
   return to_hex(sha256(text));
@@ -58,22 +65,9 @@ Result<Sandbox> replay(const database::KeyedSandbox& earlier, const std::string&
   return earlier.sandbox;
 }
 
-Sandbox new_sandbox(ProjectId project, const Template& source,
-                    std::optional<std::chrono::seconds> timeout, WallTime now) {
-  return {.id = SandboxId::generate(),
-          .project = std::move(project),
-          .template_id = source.id,
-          .shape = source.shape,
-          .access_token = generate_access_token(),
-          .started_at = now,
-          .deadline = timeout ? std::optional(now + *timeout) : std::nullopt,
-          .head = source.checkpoint,
-          .born_from = source.checkpoint};
-}
-
 // Gives `sandbox`, or the one that an earlier call with the same key made.
-Result<Sandbox> record_wish(Connection& db, Sandbox sandbox, const CreateSandbox& request,
-                            bool durable_by_default) {
+Result<Sandbox> record_wish(Connection& db, Sandbox sandbox, const Template& source,
+                            const CreateSandbox& request, bool durable_by_default) {
   TRY_LET(project, database::find_project(db, sandbox.project.str()));
   if (!project) return fail(Code::unauthenticated, "the API key's project has been deleted");
 
@@ -84,16 +78,17 @@ Result<Sandbox> record_wish(Connection& db, Sandbox sandbox, const CreateSandbox
     if (earlier) return replay(*earlier, idempotency->request_digest);
   }
   Environment environment = request.environment;
-  if (sandbox.born_from) {
-    TRY(require_ready(db, *sandbox.born_from));
-    TRY_LET(inherited, database::read_snapshot_environment(db, sandbox.template_id));
-    environment.merge(inherited);
-    TRY(check_environment("envVars, with those of the snapshot,", environment));
+  if (sandbox.born_from) TRY(require_ready(db, *sandbox.born_from));
+  if (!source.environment.empty()) {
+    environment.insert(source.environment.begin(), source.environment.end());
+    TRY(check_environment("envVars, with those of the template,", environment));
   }
   sandbox.lifecycle = {request.pause_on_timeout, request.auto_resume, request.paused_retention,
                        request.durable.value_or(project->durable.value_or(durable_by_default))};
   sandbox.previews = request.previews;
   TRY(database::insert_sandbox(db, sandbox, request.metadata, environment, idempotency));
+  TRY(database::write_setup(db, sandbox.id, source.setup));
+  if (source.build) TRY(database::count_spawn(db, source.id, sandbox.started_at));
   TRY(take_on_policy(db, sandbox, request.network, sandbox.started_at));
   return sandbox;
 }
@@ -106,47 +101,30 @@ Result<void> record_children(Connection& db, const Sandbox& source,
   TRY_LET(metadata, database::read_metadata(db, source.id));
   TRY_LET(environment, database::read_environment(db, source.id));
   TRY_LET(rights, database::read_rights(db, source.id));
+  TRY_LET(setup, database::read_setup(db, source.id));
   for (const Sandbox& child : children) {
     TRY(database::insert_sandbox(db, child, metadata, environment, std::nullopt));
+    TRY(database::write_setup(db, child.id, setup));
     TRY(database::write_policy(db, child.id, rights.policy));
     TRY(database::add_event(db, child.id.str(), "a fork of " + source.id.str(), child.started_at));
   }
   return ok();
 }
 
-// The codes that tell a caller about its own request must not come from the node.
-Result<Sandbox> started(const Outcome& outcome) {
-  if (!outcome) {
-    Error error = outcome.error();
-    const bool telling = error.code == Code::exhausted || error.code == Code::no_space ||
-                         error.code == Code::timeout || error.code == Code::unavailable;
-    if (!telling) error.code = Code::internal;
-    return wrap(error, "start a sandbox");
-  }
-  const std::optional<Sandbox>& sandbox = *outcome;
-  if (sandbox && sandbox->wanted != Wanted::gone) return *sandbox;
-  return fail(Code::unavailable, "the sandbox ended as it started: {}",
-              sandbox ? sandbox->end_reason : "its VM failed to start");
-}
-
 }  // namespace
 
 Task<Result<Sandbox>> Sandboxes::create(ProjectId project, CreateSandbox request) {
   CO_TRY(check(request));
-  CO_TRY_LET(source, co_await find_template(project, request.template_name));
-  const Sandbox wish =
-      new_sandbox(std::move(project), source, request.timeout, parts_.options.now());
-
-  // Nothing suspends between this check and the write, so pause_all() misses no sandbox.
-  if (parts_.closed) co_return stopping();
-  CO_TRY(parts_.reconciler->begin_awaiting(wish.id));
-  const OnExit leave(
-      [reconciler = parts_.reconciler, &wish] { reconciler->end_awaiting(wish.id); });
-  CO_TRY_LET(recorded, co_await parts_.database->write([&](Connection& db) {
-    return record_wish(db, wish, request, parts_.options.lifecycle.durable);
-  }));
-  if (recorded.id != wish.id) co_return recorded;
-  co_return started(co_await parts_.reconciler->reconcile(wish.id));
+  // A rebuild may let go of the checkpoint that was found, before the sandbox holds it.
+  for (bool is_last = false;; is_last = true) {
+    CO_TRY_LET(named, co_await resolve_template(parts_, project, request.template_name));
+    CO_TRY_LET(source, co_await sizes_.provide(project, std::move(named), request.size));
+    const Sandbox wish = new_sandbox(project, source, request.timeout, parts_.options.now());
+    auto created = co_await start_new(parts_, wish, [&](Connection& db) {
+      return record_wish(db, wish, source, request, parts_.options.lifecycle.durable);
+    });
+    if (created || created.error().code != Code::not_found || is_last) co_return created;
+  }
 }
 
 Task<Result<std::vector<Result<Sandbox>>>> Sandboxes::fork(ProjectId project, SandboxId id,
@@ -159,8 +137,10 @@ Task<Result<std::vector<Result<Sandbox>>>> Sandboxes::fork(ProjectId project, Sa
   CO_TRY_LET(checkpoint, co_await parts_.present_of(source, Contents::full, Cause::fork));
 
   if (parts_.closed) co_return stopping();
-  const Template original{
-      .id = source.template_id, .shape = source.shape, .checkpoint = checkpoint};
+  const Template original{.id = source.template_id,
+                          .shape = source.shape,
+                          .name = source.template_name,
+                          .checkpoint = checkpoint};
   std::vector<Sandbox> children;
   const OnExit leave([reconciler = parts_.reconciler, &children] {
     for (const Sandbox& child : children) reconciler->end_awaiting(child.id);

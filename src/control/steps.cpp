@@ -4,6 +4,7 @@
 
 #include "control/sandboxes.h"
 #include "database/checkpoints.h"
+#include "database/inheritance.h"
 #include "database/networks.h"
 #include "database/sandboxes.h"
 #include "model/transitions.h"
@@ -47,11 +48,15 @@ Environment guest_environment(const Sandbox& sandbox, Environment environment) {
 Result<node::StartSandbox> start_request(Connection& db, const Sandbox& sandbox) {
   TRY_LET(environment, database::read_environment(db, sandbox.id));
   TRY_LET(rights, database::read_rights(db, sandbox.id));
+  TRY_LET(setup, database::read_setup(db, sandbox.id));
   return node::StartSandbox{.id = sandbox.id,
                             .epoch = sandbox.epoch,
                             .template_id = sandbox.template_id,
                             .environment = guest_environment(sandbox, std::move(environment)),
-                            .rights = std::move(rights)};
+                            .rights = std::move(rights),
+                            .shape = sandbox.shape,
+                            .setup = std::move(setup),
+                            .boots = sandbox.is_builder};
 }
 
 }  // namespace
@@ -78,10 +83,12 @@ Task<Outcome> Steps::amend(const SandboxId& id, Change change) {
 }
 
 // The VM gets the rights of today, whatever they were when its checkpoint was taken.
-Task<Result<void>> Steps::start_vm(const Sandbox& sandbox, std::optional<node::Origin> origin) {
+Task<Result<void>> Steps::start_vm(const Sandbox& sandbox, std::optional<node::Origin> origin,
+                                   bool is_template) {
   CO_TRY_LET(request,
              co_await database_->read([&](Connection& db) { return start_request(db, sandbox); }));
   request.origin = std::move(origin);
+  if (is_template && sandbox.state == SandboxState::starting) request.pool = sandbox.template_name;
   const uint64_t revision = request.rights.revision;
   CO_TRY(co_await node_.start(std::move(request)));
 
@@ -103,7 +110,7 @@ Task<Result<Contents>> Steps::restore(const Sandbox& sandbox, const CheckpointId
   const bool full =
       checkpoint->contents == Contents::full && sandbox.pause.contents == Contents::full;
   const node::Origin origin{id, full ? Contents::full : Contents::disk};
-  const auto started = co_await start_vm(sandbox, origin);
+  const auto started = co_await start_vm(sandbox, origin, checkpoint->cause == Cause::build);
   if (started) co_return origin.contents;
   // It is tried all the same, since a guest that was only slow would lose its memory for nothing.
   if (full && !checkpoint->guest_answered && started.error().code == Code::timeout) {
@@ -120,7 +127,7 @@ Task<Outcome> Steps::start(const Sandbox& sandbox, std::function<bool()> take_wa
   if (sandbox.head) {
     started = (co_await restore(sandbox, *sandbox.head)).map([](Contents) {});
   } else {
-    started = co_await start_vm(sandbox, std::nullopt);
+    started = co_await start_vm(sandbox, std::nullopt, true);
   }
   const bool awaited = take_waiter();
   // Synced, or after a loss of power this would pass for a create that was cut off.

@@ -41,7 +41,8 @@ class Steps {
   Task<Outcome> amend(const SandboxId& id, Change change);
 
   Task<Outcome> reread(const SandboxId& id);
-  Task<Result<void>> start_vm(const Sandbox& sandbox, std::optional<node::Origin> origin);
+  Task<Result<void>> start_vm(const Sandbox& sandbox, std::optional<node::Origin> origin,
+                              bool is_template);
   Task<Result<Contents>> restore(const Sandbox& sandbox, const CheckpointId& id);
   Task<Result<std::vector<Checkpoint>>> find_available(const Sandbox& sandbox);
 

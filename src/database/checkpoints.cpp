@@ -66,6 +66,9 @@ Result<std::vector<CheckpointId>> list_checkpoints_in(Connection& db, Checkpoint
 Result<std::vector<CheckpointId>> list_unused_checkpoints(Connection& db) {
   return parse_all(db.query("SELECT id FROM checkpoints c WHERE state = 'ready' AND in_history = 0 "
                             "AND NOT EXISTS (SELECT 1 FROM snapshots WHERE checkpoint_id = c.id) "
+                            "AND NOT EXISTS (SELECT 1 FROM build_cache WHERE checkpoint_id = c.id) "
+                            "AND NOT EXISTS (SELECT 1 FROM build_sizes WHERE checkpoint_id = c.id) "
+                            "AND NOT EXISTS (SELECT 1 FROM builds WHERE disk = c.id) "
                             "AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE head = c.id) "
                             "AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE born_from = c.id) "
                             "AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE rollback_to = c.id)",

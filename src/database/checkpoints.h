@@ -5,7 +5,8 @@
 
 // Queries on checkpoints. Call them inside a transaction.
 //
-// A checkpoint lasts while it is in its sandbox's history, or a snapshot or a sandbox refers to it.
+// A checkpoint lasts while it is in its sandbox's history, or a snapshot, a build, the cache of
+// builds or a sandbox refers to it.
 namespace airlock::database {
 
 Result<std::optional<Checkpoint>> find_checkpoint(Connection& db, const CheckpointId& id);

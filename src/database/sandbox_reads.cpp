@@ -13,7 +13,8 @@ std::string select_where(std::string_view condition) {
       "pause_contents, pause_needs_health, pause_wakes, pause_reason, pause_deadline_counts, "
       "expires_at, head, rollback_to, born_from, stopped_at, "
       "crashes, crashes_in_a_row, crashed_at, crash_reason, trouble, "
-      "previews_public, previews_loopback, previews_host, previews_https_ports "
+      "previews_public, previews_loopback, previews_host, previews_https_ports, "
+      "template_name, is_builder "
       "FROM sandboxes WHERE {}",
       condition);
 }
@@ -74,7 +75,9 @@ Result<Sandbox> parse_sandbox(const Row& row) {
                  .stopped_at = row.time(27),
                  .crashes = crashes_in(row, 28),
                  .trouble = row.text(32),
-                 .previews = previews_in(row, 33)};
+                 .previews = previews_in(row, 33),
+                 .template_name = row.text(37),
+                 .is_builder = row.integer(38) != 0};
 }
 
 Result<KeyedSandbox> parse_keyed_sandbox(const Row& row) {
@@ -125,7 +128,8 @@ Result<std::vector<Sandbox>> list_sandboxes(Connection& db, const ProjectId& pro
   const bool newest_first = listing.order == ListOrder::newest_first;
   const SandboxFilter& filter = listing.filter;
 
-  std::string sql = select_where("wanted <> 'gone' AND state <> 'starting' AND project_id = ");
+  std::string sql =
+      select_where("wanted <> 'gone' AND state <> 'starting' AND is_builder = 0 AND project_id = ");
   sql += argument(project.str());
   // One that is on its way from either state to the other counts as running.
   if (filter.state) {

@@ -43,8 +43,10 @@ Result<void> insert_sandbox(Connection& db, const Sandbox& sandbox, const Metada
   TRY(db.execute(
       "INSERT INTO sandboxes (id, project_id, template_id, vcpus, memory_mib, disk_mib, "
       "access_token, started_at, deadline, epoch, idempotency_key, request_digest, born_from, "
-      "previews_public, previews_loopback, previews_host, previews_https_ports, wanted, state) "
-      "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, "
+      "previews_public, previews_loopback, previews_host, previews_https_ports, template_name, "
+      "is_builder, wanted, state) "
+      "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, "
+      "$19, "
       "'running', 'starting')",
       {sandbox.id.str(), sandbox.project.str(), sandbox.template_id.str(),
        int64_t{sandbox.shape.vcpus}, int64_t{sandbox.shape.memory_mib},
@@ -53,7 +55,8 @@ Result<void> insert_sandbox(Connection& db, const Sandbox& sandbox, const Metada
        idempotency ? Value(idempotency->key) : Value(),
        idempotency ? Value(idempotency->request_digest) : Value(), value_of(sandbox.born_from),
        int64_t{previews.is_public}, int64_t{previews.loopback}, previews.host_mask,
-       fmt::format("{}", fmt::join(previews.https_ports, ","))}));
+       fmt::format("{}", fmt::join(previews.https_ports, ",")), sandbox.template_name,
+       int64_t{sandbox.is_builder}}));
   TRY(update_sandbox(db, sandbox, "", sandbox.started_at));
   TRY(insert_pairs(db, "sandbox_metadata", sandbox.id, metadata));
   TRY(insert_pairs(db, "sandbox_environment", sandbox.id, environment));
@@ -131,7 +134,7 @@ Result<void> want_gone(Connection& db, const SandboxId& id, const std::string& r
 
 Result<void> record_ended(Connection& db, const SandboxId& id, WallTime now) {
   TRY_LET(changed, db.query("UPDATE sandboxes SET state = 'ended', ended_at = $2, head = NULL, "
-                            "rollback_to = NULL, born_from = NULL "
+                            "rollback_to = NULL, born_from = NULL, setup = '' "
                             "WHERE id = $1 AND wanted = 'gone' AND state <> 'ended' RETURNING id",
                             {id.str(), unix_ms(now)}));
   if (changed.empty()) return ok();

@@ -43,7 +43,7 @@ Result<std::optional<Sandbox>> find_sandbox_by_token(Connection& db, const std::
 Result<std::optional<KeyedSandbox>> find_sandbox_by_key(Connection& db, const ProjectId& project,
                                                         const std::string& idempotency_key);
 
-// Those that have started, and are not wanted gone.
+// Those that have started, and are neither wanted gone nor builders.
 Result<std::vector<Sandbox>> list_sandboxes(Connection& db, const ProjectId& project,
                                             const Listing& listing);
 Result<std::vector<Sandbox>> list_unended(Connection& db);
@@ -78,8 +78,8 @@ Result<void> postpone_deadlines(Connection& db, WallTime earliest, WallTime now)
 Result<void> want_gone(Connection& db, const SandboxId& id, const std::string& reason,
                        WallTime now);
 
-// Also drops the environment and the network policy, which may hold secrets, and lets go of
-// its checkpoints.
+// Also drops the environment, the setup and the network policy, which may hold secrets, and lets go
+// of its checkpoints.
 Result<void> record_ended(Connection& db, const SandboxId& id, WallTime now);
 
 // Leaves no trace of the sandbox.

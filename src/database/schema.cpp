@@ -231,10 +231,93 @@ ALTER TABLE sandboxes ADD COLUMN previews_host TEXT NOT NULL DEFAULT '';
 ALTER TABLE sandboxes ADD COLUMN previews_https_ports TEXT NOT NULL DEFAULT ''; -- "443,8443"
 )";
 
-constexpr std::array migrations = {
-    Migration{"accounts and sandboxes", accounts_and_sandboxes}, Migration{"networks", networks},
-    Migration{"checkpoints", checkpoints}, Migration{"archives", archives},
-    Migration{"previews", previews}};
+// A setup is JSON, or empty for the default.
+constexpr auto templates = R"(
+ALTER TABLE sandboxes ADD COLUMN template_name TEXT NOT NULL DEFAULT '';
+ALTER TABLE sandboxes ADD COLUMN is_builder BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sandboxes ADD COLUMN setup TEXT NOT NULL DEFAULT '';
+ALTER TABLE snapshots ADD COLUMN setup TEXT NOT NULL DEFAULT '';
+
+CREATE TABLE templates (
+  id TEXT PRIMARY KEY,
+  project_id TEXT NOT NULL REFERENCES projects (id) ON DELETE CASCADE,
+  name TEXT NOT NULL,
+  created_at BIGINT NOT NULL,
+  updated_at BIGINT NOT NULL,
+  builds BIGINT NOT NULL DEFAULT 0,
+  spawns BIGINT NOT NULL DEFAULT 0,
+  last_spawned_at BIGINT,
+  UNIQUE (project_id, name)
+);
+
+CREATE TABLE builds (
+  id TEXT PRIMARY KEY,
+  template_id TEXT NOT NULL REFERENCES templates (id) ON DELETE CASCADE,
+  status TEXT NOT NULL,
+  vcpus BIGINT NOT NULL,
+  memory_mib BIGINT NOT NULL,
+  disk_mib BIGINT NOT NULL,
+  max_vcpus BIGINT,
+  max_memory_mib BIGINT,
+  spare_disk_mib BIGINT NOT NULL,
+  tags TEXT NOT NULL, -- That it was declared with: "default,v1"
+  created_at BIGINT NOT NULL,
+  finished_at BIGINT,
+  failed_step TEXT,
+  failure TEXT,
+  disk TEXT REFERENCES checkpoints (id),
+  environment TEXT NOT NULL DEFAULT '',
+  setup TEXT NOT NULL DEFAULT ''
+);
+CREATE INDEX builds_by_template ON builds (template_id, created_at);
+CREATE INDEX builds_by_disk ON builds (disk) WHERE disk IS NOT NULL;
+
+CREATE TABLE template_tags (
+  template_id TEXT NOT NULL REFERENCES templates (id) ON DELETE CASCADE,
+  name TEXT NOT NULL,
+  build_id TEXT NOT NULL REFERENCES builds (id) ON DELETE CASCADE,
+  created_at BIGINT NOT NULL,
+  PRIMARY KEY (template_id, name)
+);
+CREATE INDEX template_tags_by_build ON template_tags (build_id);
+
+CREATE TABLE build_sizes (
+  build_id TEXT NOT NULL REFERENCES builds (id) ON DELETE CASCADE,
+  vcpus BIGINT NOT NULL,
+  memory_mib BIGINT NOT NULL,
+  checkpoint_id TEXT NOT NULL REFERENCES checkpoints (id),
+  made_at BIGINT NOT NULL,
+  PRIMARY KEY (build_id, vcpus, memory_mib)
+);
+CREATE INDEX build_sizes_by_checkpoint ON build_sizes (checkpoint_id);
+
+CREATE TABLE build_logs (
+  build_id TEXT NOT NULL REFERENCES builds (id) ON DELETE CASCADE,
+  number BIGINT NOT NULL,
+  logged_at BIGINT NOT NULL,
+  level TEXT NOT NULL,
+  step TEXT NOT NULL,
+  message TEXT NOT NULL,
+  PRIMARY KEY (build_id, number)
+);
+
+CREATE TABLE build_cache (
+  project_id TEXT NOT NULL REFERENCES projects (id) ON DELETE CASCADE,
+  key TEXT NOT NULL,
+  checkpoint_id TEXT NOT NULL REFERENCES checkpoints (id),
+  used_at BIGINT NOT NULL,
+  PRIMARY KEY (project_id, key)
+);
+CREATE INDEX build_cache_by_checkpoint ON build_cache (checkpoint_id);
+CREATE INDEX build_cache_by_use ON build_cache (project_id, used_at);
+)";
+
+constexpr std::array migrations = {Migration{"accounts and sandboxes", accounts_and_sandboxes},
+                                   Migration{"networks", networks},
+                                   Migration{"checkpoints", checkpoints},
+                                   Migration{"archives", archives},
+                                   Migration{"previews", previews},
+                                   Migration{"templates", templates}};
 
 }  // namespace
 

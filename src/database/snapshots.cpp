@@ -1,6 +1,6 @@
 #include "database/snapshots.h"
 
-#include "base/json.h"
+#include "database/inheritance.h"
 
 namespace airlock::database {
 namespace {
@@ -47,27 +47,22 @@ Result<std::vector<Snapshot>> list_snapshots(Connection& db, const ProjectId& pr
       parse_snapshot);
 }
 
-Result<Environment> read_snapshot_environment(Connection& db, const TemplateId& id) {
-  TRY_LET(rows, db.query("SELECT environment FROM snapshots WHERE id = $1", {id.str()}));
-  if (rows.empty()) return fail(Code::not_found, "snapshot {} has been deleted", id.str());
-  TRY_LET(object, parse_json_object(rows[0].text(0)));
-  Fields fields(object);
-  Environment environment;
-  for (const auto& name : fields.names()) environment[name] = fields.required_string(name);
-  TRY(fields.check());
-  return environment;
+Result<void> read_inheritance(Connection& db, const TemplateId& snapshot, Template& into) {
+  return take_inheritance(
+      db.query("SELECT environment, setup FROM snapshots WHERE id = $1", {snapshot.str()}), into);
 }
 
 Result<void> write_snapshot(Connection& db, const Snapshot& snapshot,
-                            const Environment& environment) {
+                            const Environment& environment, const Setup& setup) {
   TRY(erase_snapshot(db, snapshot.id));
   return db.execute(
       "INSERT INTO snapshots (id, project_id, name, checkpoint_id, sandbox_id, vcpus, memory_mib, "
-      "disk_mib, environment, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+      "disk_mib, environment, setup, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, "
+      "$11)",
       {snapshot.id.str(), snapshot.project.str(), snapshot.name ? Value(*snapshot.name) : Value(),
        snapshot.checkpoint.str(), snapshot.sandbox.str(), int64_t{snapshot.shape.vcpus},
-       int64_t{snapshot.shape.memory_mib}, int64_t{snapshot.shape.disk_mib},
-       json::serialize(object_of(environment)), unix_ms(snapshot.created_at)});
+       int64_t{snapshot.shape.memory_mib}, int64_t{snapshot.shape.disk_mib}, to_text(environment),
+       to_text(setup), unix_ms(snapshot.created_at)});
 }
 
 Result<void> erase_snapshot(Connection& db, const TemplateId& id) {

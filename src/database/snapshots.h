@@ -2,6 +2,7 @@
 
 #include "database/connection.h"
 #include "database/sandboxes.h"
+#include "model/templates/template.h"
 
 // Queries on snapshots. Call them inside a transaction.
 namespace airlock::database {
@@ -20,12 +21,13 @@ Result<std::optional<Snapshot>> find_snapshot(Connection& db, const ProjectId& p
 Result<std::vector<Snapshot>> list_snapshots(Connection& db, const ProjectId& project,
                                              const SnapshotListing& listing);
 
-// Of the sandbox that it was taken of, whose processes have it anyway.
-Result<Environment> read_snapshot_environment(Connection& db, const TemplateId& id);
+// The setup and the environment of the sandbox that it was taken of, whose processes have that
+// anyway.
+Result<void> read_inheritance(Connection& db, const TemplateId& snapshot, Template& into);
 
 // In place of any with the same id.
 Result<void> write_snapshot(Connection& db, const Snapshot& snapshot,
-                            const Environment& environment);
+                            const Environment& environment, const Setup& setup);
 Result<void> erase_snapshot(Connection& db, const TemplateId& id);
 
 }  // namespace airlock::database

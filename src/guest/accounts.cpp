@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -51,9 +52,36 @@ Accounts::Accounts(std::string_view passwd, std::string_view group) {
 }
 
 Result<User> Accounts::find(std::string_view name) const {
-  const auto user = std::ranges::find(users_, name, &User::name);
-  if (user != users_.end()) return *user;
-  return fail(Code::unauthenticated, "invalid username: '{}'", printable(name, 64));
+  const auto parts = split(name, ':');
+  auto found = std::ranges::find(users_, parts.front(), &User::name);
+  if (const auto uid = parse_integer<uid_t>(parts.front()); uid && found == users_.end()) {
+    found = std::ranges::find(users_, *uid, &User::uid);
+  }
+  if (found == users_.end() || parts.size() > 2) {
+    return fail(Code::unauthenticated, "invalid username: '{}'", printable(name, 64));
+  }
+  User user = *found;
+  if (parts.size() == 2) {
+    TRY_LET(gid, find_group(parts.back()));
+    user.gid = gid;
+  }
+  return user;
+}
+
+Result<gid_t> Accounts::find_group(std::string_view name) const {
+  const auto group = std::ranges::find(groups_, name, &Group::name);
+  const auto gid = group == groups_.end() ? parse_integer<gid_t>(name) : group->gid;
+  if (gid && *gid != static_cast<gid_t>(-1)) return *gid;
+  return fail(Code::unauthenticated, "invalid group: '{}'", printable(name, 64));
+}
+
+uid_t Accounts::unused_id() const {
+  std::set<uid_t> used;
+  for (const User& user : users_) used.insert({user.uid, user.gid});
+  for (const Group& group : groups_) used.insert(group.gid);
+  uid_t id = 1000;
+  while (used.contains(id)) ++id;
+  return id;
 }
 
 std::vector<gid_t> Accounts::groups_of(const User& user) const {

@@ -26,8 +26,14 @@ class Accounts {
   // From the text of /etc/passwd and /etc/group. There is always a root.
   Accounts(std::string_view passwd, std::string_view group);
 
+  // As an image names one: a name or a number, perhaps with ":GROUP".
   Result<User> find(std::string_view name) const;
+  // Any number will do.
+  Result<gid_t> find_group(std::string_view name) const;
   std::vector<gid_t> groups_of(const User& user) const;
+
+  // The lowest from 1000 that no user and no group has.
+  uid_t unused_id() const;
 
   // The number itself, if it has no name.
   std::string user_name(uid_t uid) const;

@@ -2,6 +2,7 @@
 
 #include "base/workers.h"
 #include "guest/commands/commands.h"
+#include "guest/environment_socket.h"
 #include "guest/files/calls.h"
 #include "guest/files/watches.h"
 #include "guest/metrics.h"
@@ -17,6 +18,8 @@ class Agent {
     shared_workers();
     spawn(executor, Metrics::keep_sampling(metrics_));
   }
+
+  const Identity& identity() const { return identity_; }
 
   static Task<void> handle(std::shared_ptr<Agent> self, std::unique_ptr<Stream> stream) {
     const auto request = co_await channel::receive_request(*stream);
@@ -115,7 +118,11 @@ class Agent {
 }  // namespace
 
 channel::Handler make_agent(const Executor& executor, Machine machine) {
+  const std::string socket = machine.environment_socket;
   const auto agent = std::make_shared<Agent>(executor, std::move(machine));
+  if (!socket.empty()) {
+    spawn(executor, serve_environment(socket, [agent] { return agent->identity(); }));
+  }
   return
       [agent](std::unique_ptr<Stream> stream) { return Agent::handle(agent, std::move(stream)); };
 }

@@ -13,6 +13,7 @@ struct Machine {
   std::function<Result<void>(const pb::Activate&)> activate;
   std::function<Result<void>(const pb::Trust&)> trust;
   CommandCgroups* cgroups = nullptr;
+  std::string environment_socket;  // Its abstract name, if there is to be one.
 };
 
 // Answers every call of guest.proto. All its threads are made here, since later there may be no pid

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "guest/agent.h"
+#include "guest/build/tools.h"
 #include "guest/system/activate.h"
 #include "guest/system/boot.h"
 #include "guest/system/host_link.h"
@@ -30,7 +31,6 @@ Task<Result<void>> serve(Machine machine) {
 
 // Returns only if it fails.
 Result<void> run() {
-  if (getpid() != 1) return fail(Code::invalid_argument, "this runs only as the init of a VM");
   std::signal(SIGPIPE, SIG_IGN);
   hold_child_signals();
   TRY(boot());
@@ -41,6 +41,7 @@ Result<void> run() {
       .activate = [&](const pb::Activate& call) { return activate_kernel(random, call); },
       .trust = [](const pb::Trust& call) { return install_trust("", call.certificate()); },
       .cgroups = &cgroups,
+      .environment_socket = "airlock/environment",
   };
   std::thread([&] { give_up(run_loop(serve(machine)).error()); }).detach();
   reap_orphans();
@@ -49,4 +50,10 @@ Result<void> run() {
 }  // namespace
 }  // namespace airlock::guest
 
-int main() { airlock::guest::give_up(airlock::guest::run().error()); }
+int main(int argc, char** argv) {
+  using namespace airlock;
+  if (getpid() == 1) guest::give_up(guest::run().error());
+  const auto done = guest::run_build_tool({argv + 1, argv + argc});
+  if (!done) std::ignore = write_all(STDERR_FILENO, done.error().message + "\n");
+  return done ? 0 : 1;
+}

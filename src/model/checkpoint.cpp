@@ -11,7 +11,7 @@ using namespace std::string_view_literals;
 // In the order of their enums.
 constexpr std::array contents_names = {"full"sv, "disk"sv};
 constexpr std::array cause_names = {"scheduled"sv, "manual"sv,   "pause"sv, "fork"sv,
-                                    "snapshot"sv,  "rollback"sv, "crash"sv};
+                                    "snapshot"sv,  "rollback"sv, "crash"sv, "build"sv};
 
 template <class Enum>
 std::optional<Enum> parse(const auto& names, std::string_view name) {

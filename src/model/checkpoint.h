@@ -12,7 +12,7 @@ namespace airlock {
 enum class Contents { full, disk };  // `full` has memory and devices too.
 
 // Why a checkpoint was taken, which decides how long it is kept.
-enum class Cause { scheduled, manual, pause, fork, snapshot, rollback, crash };
+enum class Cause { scheduled, manual, pause, fork, snapshot, rollback, crash, build };
 
 // Only one that is `ready` is ever shown, restored or uploaded.
 enum class CheckpointState { taking, ready, deleting };

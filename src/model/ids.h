@@ -21,6 +21,9 @@ struct SandboxTag {
 struct TemplateTag {
   static constexpr auto name = "template";
 };
+struct BuildTag {
+  static constexpr auto name = "build";
+};
 struct VmTag {
   static constexpr auto name = "VM";
 };
@@ -39,6 +42,7 @@ using ProjectId = Id<ProjectTag>;
 using ApiKeyId = Id<ApiKeyTag>;
 using SandboxId = Id<SandboxTag>;
 using TemplateId = Id<TemplateTag>;
+using BuildId = Id<BuildTag>;
 using VmId = Id<VmTag>;  // A VM exists, in the warm pool, before its sandbox does.
 using CheckpointId = Id<CheckpointTag>;
 using RuntimeId = Id<RuntimeTag>;

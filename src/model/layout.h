@@ -20,7 +20,7 @@ struct Layout {
   std::string pool_image() const { return root + "/pool.img"; }
   std::string pool() const { return root + "/pool"; }
   std::string images() const { return pool() + "/images"; }
-  std::string image(const ImageId& id) const { return images() + "/" + id.str(); }
+  std::string image(const std::string& name) const { return images() + "/" + name; }
 
   // The service's.
   std::string state() const { return root + "/state"; }
@@ -31,6 +31,7 @@ struct Layout {
   std::string tls_root() const { return state() + "/tls-root.crt"; }
   std::string key_file() const { return state() + "/master.key"; }
   std::string objects() const { return state() + "/objects"; }
+  std::string uploads() const { return state() + "/uploads"; }
   std::string checkpoints() const { return pool() + "/checkpoints"; }
   std::string checkpoint(const CheckpointId& id) const { return checkpoints() + "/" + id.str(); }
   std::string vms() const { return pool() + "/vms"; }

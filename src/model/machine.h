@@ -30,12 +30,4 @@ struct BackendChoice {
   std::string reason;
 };
 
-// What a sandbox is made from.
-struct Template {
-  TemplateId id;  // For a built-in template, its name.
-  Shape shape;
-  std::string default_user;
-  std::optional<CheckpointId> checkpoint;  // Of a snapshot.
-};
-
 }  // namespace airlock

@@ -82,6 +82,8 @@ struct Sandbox {
   Crashes crashes;
   std::string trouble;  // Why the last pause, resume or rollback failed, if it did.
   Previews previews;
+  std::string template_name;  // Empty if it was made from a snapshot.
+  bool is_builder = false;    // It runs the steps of a build, and is not listed.
 
   bool is_running() const {
     return wanted == Wanted::running && state == SandboxState::running && !rollback_to;

@@ -38,6 +38,15 @@ struct LifecycleSettings {
   uint64_t checkpoint_budget = uint64_t{32} << 30;  // Bytes, for each sandbox.
 };
 
+// [pool]: warm VMs. `base` always has its number, and any other template up to its number.
+struct PoolSettings {
+  std::map<std::string, uint32_t> by_name = {{"base", 2}, {"*", 4}};
+
+  uint32_t limit_of(const std::string& name) const {
+    return by_name.at(by_name.contains(name) ? name : "*");
+  }
+};
+
 // The settings file, parsed. Comments give each key; docs/settings.md explains them.
 struct Settings {
   std::string listen = "127.0.0.1:7070";
@@ -47,7 +56,8 @@ struct Settings {
   double memory_overcommit = 2.0;
   double timeout_scale = 1.0;
 
-  std::map<std::string, uint32_t> pool = {{"base", 2}};  // [pool] TEMPLATE
+  PoolSettings pool;
+  std::map<std::string, std::string> registry_mirrors;  // [registry.mirrors] HOST = URL
 
   std::optional<uint64_t> node_memory;  // [node] memory; default: the host's.
 

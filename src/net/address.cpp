@@ -78,7 +78,13 @@ Result<Listener> listen_at(const addrinfo& candidate) {
   return Listener{std::move(socket), std::move(address)};
 }
 
-Task<Result<Fd>> connect_at(const addrinfo& candidate) {
+Task<Result<Fd>> connect_at(const addrinfo& candidate, const Vetting& vet) {
+  if (vet) {
+    std::array<char, NI_MAXHOST> digits{};
+    getnameinfo(candidate.ai_addr, candidate.ai_addrlen, digits.data(), digits.size(), nullptr, 0,
+                NI_NUMERICHOST);
+    CO_TRY(vet(digits.data()));
+  }
   CO_TRY_LET(socket, open_socket(candidate));
   int error = connect(socket.get(), candidate.ai_addr, candidate.ai_addrlen) == 0 ? 0 : errno;
   if (error == EINPROGRESS) {
@@ -130,12 +136,12 @@ Result<Listener> listen_on(std::string_view host_and_port) {
   }
 }
 
-Task<Result<Fd>> connect_to(Address address) {
+Task<Result<Fd>> connect_to(Address address, Vetting vet) {
   auto candidates = look_up(address, AI_NUMERICHOST);
   if (!candidates) candidates = co_await look_up_workers().run([&] { return look_up(address, 0); });
   if (!candidates) co_return Failure(candidates.error());
   for (const addrinfo* candidate = candidates->get();; candidate = candidate->ai_next) {
-    auto socket = co_await connect_at(*candidate);
+    auto socket = co_await connect_at(*candidate, vet);
     if (socket) co_return socket;
     if (candidate->ai_next == nullptr) {
       co_return wrap(socket.error(), "connect to {}", address.str());

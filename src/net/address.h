@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -27,7 +28,10 @@ struct Listener {
 // Needs no event loop, so it can come before privileges are dropped. Blocks to look a name up.
 Result<Listener> listen_on(std::string_view host_and_port);
 
+// Is given each address that a name has, in digits, and fails for those that must not be reached.
+using Vetting = std::function<Result<void>(const std::string& address)>;
+
 // Has no deadline of its own.
-Task<Result<Fd>> connect_to(Address address);
+Task<Result<Fd>> connect_to(Address address, Vetting vet = {});
 
 }  // namespace airlock::net

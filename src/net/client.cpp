@@ -27,11 +27,12 @@ Task<Result<Response>> fetch_whole(Client client, Request request, size_t body_l
 
 class Client::Pool {
  public:
-  Pool(Address address, std::string host, std::string prefix, std::optional<TlsTrust> trust)
+  Pool(Address address, std::string host, std::string prefix, Precautions precautions)
       : address_(std::move(address)),
         host_(std::move(host)),
         prefix_(std::move(prefix)),
-        trust_(std::move(trust)) {}
+        trust_(std::move(precautions.trust)),
+        vet_(std::move(precautions.vet)) {}
   explicit Pool(Fd socket) : given_(std::move(socket)) {}
 
   Result<std::string> format(Request& request, Framing framing,
@@ -50,7 +51,7 @@ class Client::Pool {
     }
     if (given_) co_return std::make_unique<Connection>(executor, std::move(given_));
     if (!address_) co_return fail(Code::unavailable, "the connection is closed, or is in use");
-    CO_TRY_LET(socket, co_await connect_to(*address_));
+    CO_TRY_LET(socket, co_await connect_to(*address_, vet_));
     auto connection = std::make_unique<Connection>(executor, std::move(socket));
     if (trust_) {
       const auto secured = co_await connection->secure(*trust_, address_->host);
@@ -70,6 +71,7 @@ class Client::Pool {
   std::string host_ = "localhost";
   std::string prefix_;
   std::optional<TlsTrust> trust_;
+  Vetting vet_;
   Fd given_;
   std::vector<std::unique_ptr<Connection>> idle_;
 };
@@ -142,7 +144,7 @@ class Client::PooledCall final : public Call {
   http1::Reuse reuse_ = http1::Reuse::close;
 };
 
-Result<Client> Client::for_url(std::string_view url) {
+Result<Client> Client::for_url(std::string_view url, Precautions precautions) {
   const bool secure = to_lower(url).starts_with("https://");
   const std::string_view scheme = secure ? "https://" : "http://";
   // The URL is not quoted, as it may hold a password.
@@ -157,13 +159,13 @@ Result<Client> Client::for_url(std::string_view url) {
   const bool has_port = !host.ends_with(']') && host.find(':') != std::string::npos;
   auto address = Address::parse(has_port ? host : host + (secure ? ":443" : ":80"));
   if (!address || prefix.find_first_of("?#") != std::string_view::npos) return invalid;
-  std::optional<TlsTrust> trust;
-  if (secure) {
+  if (!secure) precautions.trust.reset();
+  if (secure && !precautions.trust) {
     TRY_LET(roots, trust_of_host());
-    trust = std::move(roots);
+    precautions.trust = std::move(roots);
   }
-  return Client(
-      std::make_shared<Pool>(std::move(*address), host, std::string(prefix), std::move(trust)));
+  return Client(std::make_shared<Pool>(std::move(*address), host, std::string(prefix),
+                                       std::move(precautions)));
 }
 
 void Client::close_idle() { pool_->close_idle(); }

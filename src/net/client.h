@@ -11,6 +11,7 @@
 #include "net/address.h"
 #include "net/message.h"
 #include "net/stream.h"
+#include "net/tls.h"
 
 namespace airlock::net {
 
@@ -34,6 +35,12 @@ class Call : public BodyReader {
   virtual Task<Result<ResponseHead>> response() = 0;
 };
 
+// For a server that somebody less trusted has named.
+struct Precautions {
+  std::optional<TlsTrust> trust;  // In place of the host's.
+  Vetting vet;
+};
+
 // HTTP/1.1 to one server. It keeps connections for later calls, and never repeats a request.
 // Once used, it must not outlive the event loop.
 class Client {
@@ -41,7 +48,7 @@ class Client {
   // "http://host:port" or "https://host", with an optional path that goes before every target.
   // Calls may overlap. For https it reads trust_of_host() now, and a call to a server whose
   // certificate fails gives Code::unauthenticated.
-  static Result<Client> for_url(std::string_view url);
+  static Result<Client> for_url(std::string_view url, Precautions precautions = {});
 
   // Over a socket that is already connected: one call at a time, until either side closes it.
   static Client over(Fd socket);

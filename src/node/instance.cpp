@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/workers.h"
-#include "channel/call.h"
+#include "channel/command.h"
 #include "node/egress/gateways.h"
 #include "storage/checkpoints.h"
 #include "storage/vm_folders.h"
@@ -15,6 +15,16 @@ namespace {
 // The time that an activation carries is late by however long it took to arrive.
 constexpr auto clock_tolerance = 100ms;
 constexpr int activation_attempts = 3;
+
+pb::StartProcess login_shell(const std::string& user, const std::string& line) {
+  pb::StartProcess start;
+  start.set_user(user);
+  start.set_end_at_exit(true);
+  start.mutable_command()->set_program("/bin/bash");
+  for (const auto* argument : {"-l", "-c", line.c_str()})
+    start.mutable_command()->add_arguments(argument);
+  return start;
+}
 
 }  // namespace
 
@@ -202,27 +212,33 @@ Task<Result<void>> trust_gateways(Instance& instance, const Host& host) {
 
 Task<Result<void>> run_line(Instance& instance, std::string user, std::string line,
                             Terminal terminal) {
-  pb::Request request;
-  auto& start = *request.mutable_start_process();
-  start.set_user(user);
-  start.mutable_command()->set_program("/bin/bash");
-  for (const auto* argument : {"-l", "-c", line.c_str()})
-    start.mutable_command()->add_arguments(argument);
+  constexpr size_t quoted_bytes = 1000;
+  auto start = login_shell(user, line);
   if (terminal == Terminal::with) {
     start.mutable_terminal()->set_columns(80);
     start.mutable_terminal()->set_rows(24);
   }
   CO_TRY_LET(stream, instance.open());
-  CO_TRY(co_await channel::send_request(*stream, request));
-  for (;;) {
-    CO_TRY_LET(incoming, co_await channel::receive(*stream));
-    if (std::holds_alternative<channel::End>(incoming)) break;
-    const auto* reply = std::get_if<pb::Reply>(&incoming);
-    if (reply == nullptr || !reply->has_ended()) continue;
-    if (reply->ended().exit_code() == 0 && reply->ended().signal() == 0) co_return ok();
-    break;
-  }
-  co_return fail(Code::internal, "`{}` failed in the guest", line);
+  CO_TRY(co_await channel::start_process(*stream, std::move(start)));
+  std::string tail;
+  const auto ended =
+      co_await channel::follow_process(*stream, [&](std::string_view output) -> Task<void> {
+        tail += output;
+        tail.erase(0, tail.size() - std::min(tail.size(), quoted_bytes));
+        co_return;
+      });
+  if (ended) co_return ok();
+  co_return fail(ended.error().code, "`{}` failed in the guest: {}{}{}", line,
+                 ended.error().message, tail.empty() ? "" : ": ", printable(trim(tail)));
+}
+
+Task<Result<void>> begin_startup(Instance& instance, Startup startup) {
+  auto start = login_shell(startup.user, startup.command);
+  start.mutable_command()->set_folder(startup.folder);
+  CO_TRY_LET(stream, instance.open());
+  CO_TRY(co_await with_deadline(channel::start_process(*stream, std::move(start)),
+                                patient_deadline(60s), "the guest did not answer in time"));
+  co_return ok();
 }
 
 }  // namespace airlock::node

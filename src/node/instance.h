@@ -8,6 +8,7 @@
 #include "base/condition.h"
 #include "channel/client.h"
 #include "channel/guest.pb.h"
+#include "model/templates/setup.h"
 #include "node/activity.h"
 #include "node/egress/gateway_keeper.h"
 #include "node/host.h"
@@ -17,7 +18,7 @@ namespace airlock::node {
 
 // What a VM's files are made from.
 struct Source {
-  std::string disk;
+  std::string disk;  // Empty: one with nothing on it.
   std::optional<std::string> names;
   std::optional<CheckpointId> checkpoint;
   std::optional<CheckpointId> root;  // As in a storage::Manifest.
@@ -120,9 +121,13 @@ Task<Result<void>> await_boot(Instance& instance, std::optional<pb::Identity> id
 // Has the guest's programs trust the authority of this host's gateways.
 Task<Result<void>> trust_gateways(Instance& instance, const Host& host);
 
-// Runs a line in a login shell, as an SDK does, and drops its output. It must exit with 0.
+// Runs a line in a login shell, as an SDK does. It must exit with 0, or the error quotes its
+// output.
 enum class Terminal { without, with };
 Task<Result<void>> run_line(Instance& instance, std::string user, std::string line,
                             Terminal terminal);
+
+// Returns once the start command has begun, and nobody follows it.
+Task<Result<void>> begin_startup(Instance& instance, Startup startup);
 
 }  // namespace airlock::node

@@ -7,6 +7,7 @@
 #include "base/workers.h"
 #include "storage/checkpoints.h"
 #include "storage/vm_folders.h"
+#include "supervisor/assets.h"
 #include "supervisor/jails.h"
 
 namespace airlock::node {
@@ -40,6 +41,16 @@ Result<std::set<CheckpointId>> list_templates(const Layout& layout) {
     if (manifest && !manifest->sandbox) templates.insert(checkpoint);
   }
   return templates;
+}
+
+// Whether today's backend, runtime and images would make it again.
+bool is_current(const Host& host, const BootedTemplate& base, const CheckpointId& checkpoint) {
+  const auto manifest = storage::read_manifest(host.layout, checkpoint);
+  return manifest && std::ranges::any_of(built_in_templates(base.backend), [&](const auto& each) {
+           const auto image = supervisor::installed_image(host.layout, each.name);
+           return image && checkpoint == checkpoint_of(host, base.backend, base.runtime,
+                                                       manifest->shape, *image);
+         });
 }
 
 }  // namespace
@@ -87,7 +98,10 @@ Task<Result<void>> collect_unused(Host host, const BootedTemplate& base,
                                   const std::set<CheckpointId>& templates,
                                   std::vector<RuntimeId> runtimes) {
   for (const auto& each : templates) {
-    if (each != base.checkpoint) CO_TRY(co_await host.shelf->remove(each));
+    if (each == base.checkpoint) continue;
+    if (!co_await offload([&] { return is_current(host, base, each); })) {
+      CO_TRY(co_await host.shelf->remove(each));
+    }
   }
   runtimes.push_back(base.runtime);
   for (const auto& each : adopted) runtimes.push_back(each.instance->machine().runtime);

@@ -5,12 +5,13 @@
 
 #include "base/log.h"
 #include "base/on_exit.h"
+#include "node/built_ins.h"
 #include "node/egress/gateways.h"
 #include "node/leftovers.h"
 #include "node/origins.h"
 #include "node/recorder.h"
 #include "node/vigil.h"
-#include "node/warm_pool.h"
+#include "node/warm_pools.h"
 #include "storage/room.h"
 
 namespace airlock::node {
@@ -19,10 +20,11 @@ namespace {
 // A restore is bound by the CPU: more at once would only make each of them late.
 const size_t max_restores = 2 * std::max(2U, std::thread::hardware_concurrency());
 
-pb::Identity identity_of(const StartSandbox& sandbox, const Template& source) {
+pb::Identity identity_of(const StartSandbox& sandbox) {
   pb::Identity identity;
   identity.set_host_name(sandbox.id.str());
-  identity.set_default_user(source.default_user);
+  identity.set_default_user(sandbox.setup.user);
+  identity.set_default_folder(sandbox.setup.folder);
   for (const auto& [name, value] : sandbox.environment) {
     auto& variable = *identity.add_environment();
     variable.set_name(name);
@@ -76,9 +78,24 @@ Task<Result<void>> Node::bring_up(Listener& listener) {
     co_return ok();
   }
   CO_TRY_LET(runtimes, co_await listener.runtimes_in_use());
-  CO_TRY(co_await collect_unused(host, *base_, adopted, templates_, std::move(runtimes)));
-  warm_pool_ = std::make_shared<WarmPool>(host, *base_, [this] { return warm_vms_wanted(); });
-  warm_pool_->start(executor);
+  CO_TRY(
+      co_await collect_unused(host, built_ins_->base(), adopted, templates_, std::move(runtimes)));
+  co_return co_await start_warming();
+}
+
+// Warm VMs use only what sandboxes leave over, the CPU as well as the memory.
+Task<Result<void>> Node::start_warming() {
+  const Template& base = built_ins_->base().description;
+  const StartSandbox typical{
+      .id = SandboxId::generate(), .template_id = base.id, .shape = base.shape};
+  CO_TRY_LET(blueprint, co_await built_ins_->blueprint_for(typical));
+  const Executor executor = co_await this_executor;
+  warm_pools_ = std::make_shared<WarmPools>(executor, config_.host, config_.pool, [this] {
+    const uint64_t capacity = config_.memory_capacity_mib;
+    return WarmPools::Leeway{capacity - std::min(capacity, admitted_mib_),
+                             restoring_ == 0 && room_->check()};
+  });
+  warm_pools_->keep_always(base.name, blueprint, base.setup.user);
   co_return ok();
 }
 
@@ -86,10 +103,10 @@ Task<Result<void>> Node::choose_backend() {
   std::vector<std::string> failures;
   for (const auto& choice : config_.backends) {
     backend_ = choice;
-    auto base = co_await boot_base_template(config_.host, choice.backend, config_.runtime,
-                                            config_.base_image);
+    auto base = co_await boot_template(config_.host, built_in_templates(choice.backend).front(),
+                                       choice.backend, config_.runtime, config_.base_image);
     if (base) {
-      base_ = std::move(*base);
+      built_ins_ = std::make_shared<BuiltIns>(config_.host, std::move(*base));
       if (!failures.empty()) backend_.reason += fmt::format(" ({})", join(failures, "; "));
       co_return ok();
     }
@@ -108,21 +125,23 @@ Task<Result<void>> Node::choose_backend() {
 Task<void> Node::shutdown() {
   if (std::exchange(listener_, nullptr) == nullptr) co_return;
   if (room_) co_await room_->stop();
-  if (warm_pool_) {
-    co_await warm_pool_->stop();
-  } else if (const auto cleared = co_await clear_unassigned(config_.host); !cleared) {
-    // bring_up() may have been cut short in the middle of a boot.
+  // A boot that was cut short, as that of bring_up() may have been, leaves its VM.
+  const bool cut_short = !warm_pools_ || co_await built_ins_->stop();
+  if (warm_pools_) co_await warm_pools_->stop();
+  if (!cut_short) co_return;
+  if (const auto cleared = co_await clear_unassigned(config_.host); !cleared) {
     log::warn("{}", cleared.error().message);
   }
 }
 
-// Warm VMs use only what sandboxes leave over, the CPU as well as the memory.
-size_t Node::warm_vms_wanted() const {
-  const uint64_t spare =
-      config_.memory_capacity_mib - std::min(config_.memory_capacity_mib, admitted_mib_);
-  const size_t wanted =
-      std::min<size_t>(config_.warm_vms, spare / base_->description.shape.memory_mib);
-  return restoring_ > 0 || !room_->check() ? std::min(wanted, warm_pool_->size()) : wanted;
+Task<Result<Preparation>> Node::prepare_template(TemplateId id, Size size) {
+  if (unready_) co_return fail(Code::unavailable, "{}", *unready_);
+  // Its first boot is not admitted as a sandbox is.
+  if (size.memory_mib > std::max<uint64_t>(config_.memory_capacity_mib, 1024)) {
+    co_return fail(Code::exhausted, "the node has {} MiB of memory for all its sandboxes",
+                   config_.memory_capacity_mib);
+  }
+  co_return co_await built_ins_->prepare(std::move(id), size);
 }
 
 Task<Result<void>> Node::admit(Held& held, uint64_t memory_mib) {
@@ -157,15 +176,18 @@ Task<Result<void>> Node::launch(Held& held, const StartSandbox& sandbox, Bluepri
   held.instance = std::make_shared<Instance>(config_.host, blueprint.machine);
   Instance& instance = *held.instance;
   CO_TRY(co_await instance.launch(std::move(blueprint.source)));
-  auto identity = identity_of(sandbox, base_->description);
+  auto identity = identity_of(sandbox);
   if (blueprint.machine.origin) {
     co_return co_await instance.activate(std::move(identity), patient_deadline(30s));
   }
   CO_TRY(co_await await_boot(instance, std::move(identity)));
   // The disk is the guest's own, and whatever it has made of it, its files must stay in reach.
-  if (const auto trusted = co_await trust_gateways(instance, config_.host); !trusted) {
-    log::warn("sandbox {}: {}", sandbox.id.str(), trusted.error().message);
-  }
+  auto settled = co_await trust_gateways(instance, config_.host);
+  if (!settled) log::warn("sandbox {}: {}", sandbox.id.str(), settled.error().message);
+  if (sandbox.setup.startup.command.empty()) co_return ok();
+  settled = co_await begin_startup(instance, sandbox.setup.startup);
+  if (!settled)
+    log::warn("sandbox {}: its start command: {}", sandbox.id.str(), settled.error().message);
   co_return ok();
 }
 
@@ -173,35 +195,35 @@ Task<void> Node::until_doomed(const Held& held) {
   while (!held.doomed) co_await changed_.wait();
 }
 
+Task<Result<Blueprint>> Node::blueprint_for(const StartSandbox& sandbox) {
+  if (!sandbox.origin) co_return co_await built_ins_->blueprint_for(sandbox);
+  CO_TRY_LET(blueprint, co_await open_for(sandbox.id, *sandbox.origin));
+  if (!blueprint.machine.origin) blueprint.machine.shape = sandbox.shape;
+  co_return std::move(blueprint);
+}
+
 Task<Result<void>> Node::provide_vm(Held& held, const StartSandbox& sandbox) {
-  if (sandbox.origin) {
-    auto opened = co_await unless(until_doomed(held), open_for(sandbox.id, *sandbox.origin));
-    if (!opened) co_return killed_while_starting();
-    CO_TRY_LET(blueprint, std::move(*opened));
-    CO_TRY(co_await admit(held, blueprint.machine.shape.memory_mib));
-    co_return co_await launch(held, sandbox, std::move(blueprint));
+  auto opened = co_await unless(until_doomed(held), blueprint_for(sandbox));
+  if (!opened) co_return killed_while_starting();
+  CO_TRY_LET(blueprint, std::move(*opened));
+  CO_TRY(co_await admit(held, blueprint.machine.shape.memory_mib));
+  if (sandbox.pool && blueprint.machine.origin) {
+    held.instance = warm_pools_->take(*sandbox.pool, blueprint, sandbox.setup.user);
+    if (held.instance) {
+      const auto activated =
+          co_await held.instance->activate(identity_of(sandbox), patient_deadline(10s));
+      if (activated) ++pool_hits_;
+      if (activated || held.doomed) co_return activated;
+      log::warn("a warm VM failed: {}", activated.error().message);
+      CO_TRY(co_await held.instance->destroy());
+    }
+    ++pool_misses_;
   }
-  CO_TRY(co_await admit(held, base_->description.shape.memory_mib));
-  held.instance = warm_pool_->take();
-  if (held.instance) {
-    const auto activated = co_await held.instance->activate(
-        identity_of(sandbox, base_->description), patient_deadline(10s));
-    if (activated) ++pool_hits_;
-    if (activated || held.doomed) co_return activated;
-    log::warn("a warm VM failed: {}", activated.error().message);
-    CO_TRY(co_await held.instance->destroy());
-  }
-  ++pool_misses_;
-  co_return co_await launch(
-      held, sandbox,
-      {base_->new_machine(), template_source(config_.host.layout, base_->checkpoint)});
+  co_return co_await launch(held, sandbox, std::move(blueprint));
 }
 
 Task<Result<void>> Node::start(StartSandbox sandbox) {
   if (unready_) co_return fail(Code::unavailable, "{}", *unready_);
-  if (!sandbox.origin && sandbox.template_id != base_->description.id) {
-    co_return fail(Code::not_found, "this node has no template {}", sandbox.template_id.str());
-  }
   const auto [place, fresh] = held_.try_emplace(sandbox.id, std::make_shared<Held>());
   const auto held = place->second;
   if (fresh) held->epoch = sandbox.epoch;
@@ -227,7 +249,7 @@ Task<Result<void>> Node::start(StartSandbox sandbox) {
   if (started && held->doomed) started = killed_while_starting();
   if (started) {
     mark_running(co_await this_executor, sandbox.id, *held);
-    warm_pool_->reconsider();
+    warm_pools_->reconsider();
     co_return ok();
   }
   if (!held->doomed && started.error().code == Code::gone) started.error().code = Code::internal;
@@ -289,7 +311,7 @@ void Node::forget(const SandboxId& id, Held& held) {
   const auto place = held_.find(id);
   if (place != held_.end() && place->second.get() == &held) held_.erase(place);
   changed_.notify_all();
-  if (warm_pool_) warm_pool_->reconsider();
+  if (warm_pools_) warm_pools_->reconsider();
 }
 
 Task<Result<void>> Node::end(SandboxId id, HeldPtr held, Disk disk) {
@@ -342,12 +364,12 @@ Task<Result<std::vector<HeldSandbox>>> Node::list() {
 
 Task<Result<Status>> Node::status() {
   co_return Status{.backend = backend_,
-                   .templates = base_ ? std::vector{base_->description} : std::vector<Template>(),
+                   .templates = built_ins_ ? built_ins_->all() : std::vector<Template>(),
                    .unready = unready_,
                    .memory_capacity_mib = config_.memory_capacity_mib,
                    .memory_admitted_mib = admitted_mib_,
                    .sandboxes = held_.size() - waiting_,
-                   .warm_vms = warm_pool_ ? warm_pool_->size() : 0,
+                   .warm_vms = warm_pools_ ? warm_pools_->size() : 0,
                    .pool_hits = pool_hits_,
                    .pool_misses = pool_misses_,
                    .cgroup_limits = cgroup_limits_};

@@ -17,10 +17,11 @@ class Room;
 namespace airlock::node {
 
 class Archiver;
+class BuiltIns;
 class GatewayKeeper;
 class Instance;
 class Recorder;
-class WarmPool;
+class WarmPools;
 struct Blueprint;
 
 struct Config {
@@ -29,7 +30,7 @@ struct Config {
   RuntimeId runtime;
   ImageId base_image;
   uint64_t memory_capacity_mib = 0;
-  size_t warm_vms = 0;
+  PoolSettings pool;
   LifecycleSettings lifecycle;
   std::shared_ptr<storage::ObjectStore> objects;
 };
@@ -52,6 +53,7 @@ class Node final : public Service {
   Task<void> shutdown();
 
   Task<Result<void>> start(StartSandbox sandbox) override;
+  Task<Result<Preparation>> prepare_template(TemplateId id, Size size) override;
   Task<Result<void>> enforce(SandboxId id, Epoch epoch, egress::Rights rights) override;
   Task<Result<std::vector<SandboxDecisions>>> take_decisions(
       std::optional<SandboxId> sandbox) override;
@@ -85,9 +87,10 @@ class Node final : public Service {
   using HeldPtr = std::shared_ptr<Held>;
 
   Task<Result<void>> choose_backend();
-  size_t warm_vms_wanted() const;
+  Task<Result<void>> start_warming();
 
   Task<Result<void>> admit(Held& held, uint64_t memory_mib);
+  Task<Result<Blueprint>> blueprint_for(const StartSandbox& sandbox);
   Task<Result<void>> provide_vm(Held& held, const StartSandbox& sandbox);
   Task<Result<void>> launch(Held& held, const StartSandbox& sandbox, Blueprint blueprint);
   Task<Result<Blueprint>> open_for(const SandboxId& sandbox, Origin origin);
@@ -104,10 +107,10 @@ class Node final : public Service {
   Listener* listener_ = nullptr;
   BackendChoice backend_;
   bool cgroup_limits_ = false;
-  std::optional<BootedTemplate> base_;  // Either this and a warm pool,
-  std::optional<std::string> unready_;  // or why there are none.
+  std::shared_ptr<BuiltIns> built_ins_;  // Either these and warm pools,
+  std::optional<std::string> unready_;   // or why there are none.
   std::shared_ptr<storage::Room> room_;
-  std::shared_ptr<WarmPool> warm_pool_;
+  std::shared_ptr<WarmPools> warm_pools_;
   std::shared_ptr<Archiver> archiver_;
   std::set<CheckpointId> templates_;
   std::multimap<SandboxId, CheckpointId> fetching_;

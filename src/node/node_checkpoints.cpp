@@ -3,9 +3,11 @@
 #include "base/log.h"
 #include "base/on_exit.h"
 #include "base/workers.h"
+#include "node/built_ins.h"
 #include "node/node.h"
 #include "node/origins.h"
 #include "node/recorder.h"
+#include "node/warm_pools.h"
 #include "storage/checkpoints.h"
 #include "storage/room.h"
 
@@ -50,7 +52,7 @@ Task<Result<Blueprint>> Node::open_for(const SandboxId& sandbox, Origin origin) 
   if (unready_) co_return fail(Code::unavailable, "{}", *unready_);
   const auto entry = fetching_.emplace(sandbox, origin.checkpoint);
   const OnExit done([&] { fetching_.erase(entry); });
-  co_return co_await open_origin(config_.host, *archiver_, *base_, std::move(origin));
+  co_return co_await open_origin(config_.host, *archiver_, built_ins_->base(), std::move(origin));
 }
 
 Task<Result<void>> Node::prepare(SandboxId id, Origin origin) {
@@ -70,6 +72,7 @@ Task<Result<std::vector<CheckpointId>>> Node::list_checkpoints() {
 }
 
 Task<Result<bool>> Node::remove_checkpoint(CheckpointId id) {
+  if (warm_pools_) warm_pools_->drop(id);
   return config_.host.shelf->remove(std::move(id));
 }
 

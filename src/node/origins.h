@@ -1,17 +1,11 @@
 #pragma once
 
 #include "node/archive/archiver.h"
-#include "node/instance.h"
+#include "node/blueprint.h"
 #include "node/service.h"
 #include "node/templates.h"
 
 namespace airlock::node {
-
-// A VM that is yet to be launched.
-struct Blueprint {
-  vmm::Machine machine;
-  Source source;
-};
 
 // Code::conflict, naming the difference, unless a VMM like `here` can take up that memory.
 Result<void> check_restorable(const storage::Manifest& taken, const storage::Manifest& here);

@@ -11,7 +11,7 @@
 #include "model/checkpoint.h"
 #include "model/egress/decision.h"
 #include "model/egress/policy.h"
-#include "model/machine.h"
+#include "model/templates/template.h"
 
 // All that control and a node know of each other: one interface each way, whose arguments and
 // results are plain data or streams of frames, so that a network can be put between them.
@@ -33,6 +33,15 @@ struct StartSandbox {
   std::map<std::string, std::string> environment;  // Complete, with the E2B_* variables.
   egress::Rights rights;                           // Until they are in force, nothing passes.
   std::optional<Origin> origin;                    // In place of the template.
+  Shape shape;                                     // Memory that is restored has its own.
+  Setup setup;
+  bool boots = false;               // The template's disk, as for a build.
+  std::optional<std::string> pool;  // The template's name, if more of the same may be kept warm.
+};
+
+struct Preparation {
+  std::optional<ImageId> image;  // Once it is ready: names the files that it was made of.
+  std::string progress;
 };
 
 // A report, such as its log or its metrics, neither wakes a sandbox nor keeps it from being idle.
@@ -75,7 +84,7 @@ struct HeldSandbox {
 
 struct Status {
   BackendChoice backend;
-  std::vector<Template> templates;
+  std::vector<Template> templates;     // The built-in ones.
   std::optional<std::string> unready;  // Why it can start no sandbox, if it cannot.
   uint64_t memory_capacity_mib = 0;    // With overcommit.
   uint64_t memory_admitted_mib = 0;    // Of sandboxes; warm VMs give way to them.
@@ -95,6 +104,10 @@ class Service {
   // Code::exhausted if the node stayed full for a short while, Code::no_space if its disk is,
   // and whatever prepare() gives.
   virtual Task<Result<void>> start(StartSandbox sandbox) = 0;
+
+  // Has a built-in template readied in that size, which start() needs. It waits for a second at
+  // most, and the work goes on.
+  virtual Task<Result<Preparation>> prepare_template(TemplateId id, Size size) = 0;
 
   // Returns once open connections have been judged again, or the gateway has been ended. Rights of
   // an earlier revision than the last are passed over. Code::gone if the sandbox is not here.

@@ -29,8 +29,9 @@ pb::Identity stand_in(std::string host_name, std::string user) {
 Task<Result<void>> rehearse(Instance& instance, std::string user, Deadline deadline) {
   CO_TRY(co_await instance.activate(stand_in("warming", user), deadline));
   CO_TRY(co_await instance.gateway()->ready());
-  CO_TRY(co_await run_line(instance, user, "HISTFILE= bash -i -l <<<true", Terminal::with));
-  CO_TRY(co_await run_line(instance, user, "/bin/echo", Terminal::without));
+  // In somebody's own template these may fail, and the guest be well all the same.
+  std::ignore = co_await run_line(instance, user, "HISTFILE= bash -i -l <<<true", Terminal::with);
+  std::ignore = co_await run_line(instance, user, "/bin/echo", Terminal::without);
   co_return co_await instance.activate(stand_in("warm", user), deadline);
 }
 
@@ -61,14 +62,18 @@ std::shared_ptr<Instance> WarmPool::take_unwanted() {
 }
 
 Task<Result<void>> WarmPool::warm(Instance& instance) {
-  CO_TRY(co_await instance.launch(template_source(host_.layout, source_.checkpoint)));
+  CO_TRY(co_await instance.launch(blueprint_.source));
   const auto deadline = patient_deadline(60s);
-  co_return co_await with_deadline(rehearse(instance, source_.description.default_user, deadline),
-                                   deadline, "the guest did not answer in time");
+  co_return co_await with_deadline(rehearse(instance, user_, deadline), deadline,
+                                   "the guest did not answer in time");
 }
 
 Task<Result<void>> WarmPool::add_one() {
-  warming_ = std::make_shared<Instance>(host_, source_.new_machine());
+  const auto turn = co_await refilling_->lock();
+  if (stopped_ || ready_.size() >= wanted_()) co_return ok();
+  auto machine = blueprint_.machine;
+  machine.id = VmId::generate();
+  warming_ = std::make_shared<Instance>(host_, std::move(machine));
   const auto warmed = co_await warm(*warming_);
   auto instance = std::exchange(warming_, nullptr);
   if (warmed) {

@@ -4,8 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "node/instance.h"
-#include "node/templates.h"
+#include "node/blueprint.h"
 
 namespace airlock::node {
 
@@ -13,8 +12,14 @@ namespace airlock::node {
 class WarmPool : public std::enable_shared_from_this<WarmPool> {
  public:
   // `wanted` says how many there should be. Call reconsider() when its answer may have changed.
-  WarmPool(Host host, BootedTemplate source, std::function<size_t()> wanted)
-      : host_(std::move(host)), source_(std::move(source)), wanted_(std::move(wanted)) {}
+  // Pools that share `refilling` restore one VM at a time between them.
+  WarmPool(Host host, Blueprint blueprint, std::string user, std::shared_ptr<Mutex> refilling,
+           std::function<size_t()> wanted)
+      : host_(std::move(host)),
+        blueprint_(std::move(blueprint)),
+        user_(std::move(user)),
+        refilling_(std::move(refilling)),
+        wanted_(std::move(wanted)) {}
 
   void start(const Executor& executor);
   void reconsider() { changed_.notify_all(); }
@@ -33,7 +38,9 @@ class WarmPool : public std::enable_shared_from_this<WarmPool> {
   std::shared_ptr<Instance> take_unwanted();
 
   Host host_;
-  BootedTemplate source_;
+  Blueprint blueprint_;
+  std::string user_;
+  std::shared_ptr<Mutex> refilling_;
   std::function<size_t()> wanted_;
   std::deque<std::shared_ptr<Instance>> ready_;
   std::shared_ptr<Instance> warming_;

@@ -1,8 +1,11 @@
 #include "storage/vm_folders.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/program.h"
+#include "base/units.h"
 
 namespace airlock::storage {
 namespace {
@@ -11,13 +14,33 @@ std::string record_path(const Layout& layout, const VmId& vm) {
   return layout.vm(vm) + "/record.json";
 }
 
+Result<void> grow_disk(const std::string& path, const Shape& shape) {
+  TRY_LET(disk, open_file(path, O_WRONLY | O_CREAT));
+  TRY_LET(size, file_size(disk.get()));
+  const auto wanted = static_cast<off_t>(std::max<uint64_t>(size, shape.disk_mib * MiB));
+  if (fchmod(disk.get(), 0660) != 0 || ftruncate(disk.get(), wanted) != 0) {
+    return fail_errno("make room in {}", path);
+  }
+  return ok();
+}
+
+// The file is sparse, so its inode tables and journal read as zeros without being written.
+Result<std::string> format_disk(const std::string& path) {
+  return run_program({"/sbin/mke2fs", "-q", "-t", "ext4", "-b", "4096", "-m", "0", "-E",
+                      "assume_storage_prezeroed=1,root_owner=0:0", path},
+                     patient_deadline(60s));
+}
+
 }  // namespace
 
 Result<void> make_vm_folder(const Layout& layout, const supervisor::Machine& machine,
                             const std::string& disk, const std::optional<std::string>& names) {
   TRY(make_folder(layout.vm(machine.id), 0700));
   TRY(make_folder(layout.vm_files(machine.id), 0700));
-  TRY(reflink(disk, vm_disk(layout, machine.id), 0660));
+  const std::string own_disk = vm_disk(layout, machine.id);
+  if (!disk.empty()) TRY(reflink(disk, own_disk, 0660));
+  if (!machine.origin) TRY(grow_disk(own_disk, machine.shape));
+  if (disk.empty()) TRY(format_disk(own_disk));
   if (names) TRY(reflink(*names, layout.vm_names(machine.id), 0600));
   TRY(open_file(layout.vm_names(machine.id), O_WRONLY | O_CREAT));
   return write_vm_record(layout, {machine});

@@ -9,7 +9,8 @@
 // Each VM's folder in the pool: its record, and the files that its VMM sees. All of these block.
 namespace airlock::storage {
 
-// The VM's disk is a reflink of `disk`, and its table of names one of `names`, or empty.
+// The VM's disk is a reflink of `disk`, and its table of names one of `names`, or empty. A disk
+// that is to be booted grows to the machine's size, and with no `disk` it is an empty filesystem.
 Result<void> make_vm_folder(const Layout& layout, const supervisor::Machine& machine,
                             const std::string& disk,
                             const std::optional<std::string>& names = std::nullopt);

@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/wait.h>
 
+#include <array>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <functional>
@@ -12,6 +15,7 @@
 #include "base/log.h"
 #include "base/program.h"
 #include "base/units.h"
+#include "model/templates/template.h"
 #include "supervisor/initramfs.h"
 
 namespace airlock::supervisor {
@@ -56,25 +60,43 @@ const char* chosen_cache() {
   return chosen != nullptr && *chosen != '\0' ? chosen : "/var/cache/airlock";
 }
 
-std::string recipe_of(const std::string& name) {
-  return fmt::format("{}/share/airlock/templates/{}/build", parent_of(own_folder()), name);
+std::string recipes() { return parent_of(own_folder()) + "/share/airlock/templates"; }
+
+// Leaves out what tools drop in a checkout.
+Result<void> add_tree(Sha256& digest, const std::string& path) {
+  const auto names = list_folder(path);
+  if (!names) return sha256_of_file(path).map([&](const auto& bytes) { digest.add(bytes); });
+  for (const auto& name : *names) {
+    if (name.starts_with('.') || name == "__pycache__" || name == "node_modules") continue;
+    digest.add(name);
+    TRY(add_tree(digest, fmt::format("{}/{}", path, name)));
+  }
+  return ok();
 }
 
-// A result is named after its recipe's text, so a changed recipe runs again.
+// A result is named after its recipe's files, so a changed recipe runs again.
 Result<std::string> result_of(const std::string& cache, const std::string& name) {
-  TRY_LET(digest, sha256_of_file(recipe_of(name)));
-  return fmt::format("{}/{}-{}", cache, name, to_hex(digest).substr(0, 12));
+  Sha256 digest;
+  TRY(add_tree(digest, fmt::format("{}/{}", recipes(), name)));
+  if (is_built_in(name)) digest.add(read_file(recipes() + "/common.sh").value_or(""));
+  return fmt::format("{}/{}-{}", cache, name, to_hex(digest.finish()).substr(0, 12));
+}
+
+// Whoever holds it is running a recipe or a copy, which have deadlines.
+Result<Fd> lock_folder(const std::string& folder) {
+  TRY_LET(lock, open_file(folder + "/.lock", O_RDWR | O_CREAT));
+  if (flock(lock.get(), LOCK_EX) != 0) return fail_errno("lock {}", folder);
+  return std::move(lock);
 }
 
 Result<std::string> prepare(const std::string& cache, const std::string& name,
                             Freshness freshness) {
-  const auto recipe = recipe_of(name);
+  const auto recipe = fmt::format("{}/{}/build", recipes(), name);
   TRY_LET(path, result_of(cache, name));
   if (freshness == Freshness::cached && exists(path)) return path;
 
-  TRY_LET(lock, open_file(cache + "/.lock", O_RDWR | O_CREAT));
-  // Whoever holds it is running a recipe, which has a deadline.
-  if (flock(lock.get(), LOCK_EX) != 0) return fail_errno("lock {}", cache);
+  const auto lock = lock_folder(cache);
+  if (!lock) return Failure(lock.error());
   if (freshness == Freshness::cached && exists(path)) return path;
   log::info("assembling {} from Debian's packages in {}; this is done once", name, cache);
   const auto made = make_whole(path, [&](const std::string& folder) {
@@ -90,6 +112,20 @@ Result<std::string> id_of(const std::string& asset) {
   return std::string(trim(id));
 }
 
+constexpr std::string_view installed_mark = "\ninstalled ";
+
+[[noreturn]] void install_and_exit(const Layout& layout, const std::string& name,
+                                   const Fd& output) {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) std::signal(signal, SIG_DFL);
+  dup2(output.get(), STDOUT_FILENO);
+  dup2(output.get(), STDERR_FILENO);
+  close_range(STDERR_FILENO + 1, UINT_MAX, 0);
+  const auto image = install_image(layout, name);
+  std::ignore = write_all(STDOUT_FILENO, image ? fmt::format("{}{}", installed_mark, image->str())
+                                               : "\n" + image.error().message);
+  _exit(0);
+}
+
 }  // namespace
 
 bool assets_are_prepared() {
@@ -99,20 +135,19 @@ bool assets_are_prepared() {
   return has("runtime") && has("base");
 }
 
-Result<Assets> prepare_assets(Freshness freshness) {
+Result<std::string> prepare_asset(const std::string& name, Freshness freshness) {
   std::error_code error;
   const std::string cache = std::filesystem::absolute(chosen_cache(), error);
   if (!error) std::filesystem::create_directories(cache, error);
   if (error) return wrap(error_from_errno(error.value()), "make the cache {}", cache);
-  TRY_LET(runtime, prepare(cache, "runtime", freshness));
-  TRY_LET(base, prepare(cache, "base", freshness));
-  return Assets{runtime, base};
+  return prepare(cache, name, freshness);
 }
 
-Result<RuntimeId> install_runtime(const Layout& layout, const Assets& assets,
+Result<RuntimeId> install_runtime(const Layout& layout,
                                   const std::optional<std::string>& firecracker) {
+  TRY_LET(asset, prepare_asset("runtime", Freshness::cached));
   TRY_LET(init, read_file(own_folder() + "/airlock-guest", 64 * MiB));
-  TRY_LET(contents, id_of(assets.runtime));
+  TRY_LET(contents, id_of(asset));
   contents += sha256(init);
   const auto programs = firecracker ? std::vector<std::string>{"/firecracker", "/jailer"}
                                     : std::vector<std::string>{};
@@ -124,28 +159,63 @@ Result<RuntimeId> install_runtime(const Layout& layout, const Assets& assets,
   if (exists(layout.runtime(id))) return id;
 
   TRY(make_whole(layout.runtime(id), [&](const std::string& folder) -> Result<void> {
-    for (const auto* part : {"/qemu", "/guest", "/versions"})
-      TRY(copy(assets.runtime + part, folder));
+    for (const auto* part : {"/qemu", "/guest", "/versions"}) TRY(copy(asset + part, folder));
     if (firecracker) TRY(make_folder(folder + "/firecracker", 0755));
     for (const auto& program : programs) TRY(copy(*firecracker + program, folder + "/firecracker"));
-    TRY_LET(modules, read_file(assets.runtime + "/modules.cpio", 64 * MiB));
+    TRY_LET(modules, read_file(asset + "/modules.cpio", 64 * MiB));
     return replace_file(folder + "/guest/initramfs", pack_initramfs(modules, init), 0644,
                         Durability::survives_process);
   }));
   return id;
 }
 
-Result<ImageId> install_base_image(const Layout& layout, const Assets& assets) {
-  TRY_LET(id, id_of(assets.base).and_then(&ImageId::parse));
+Result<ImageId> installed_image(const Layout& layout, const std::string& name) {
+  return id_of(layout.image(name)).and_then(&ImageId::parse);
+}
+
+Result<ImageId> install_image(const Layout& layout, const std::string& name) {
+  TRY_LET(asset, prepare_asset(name, Freshness::cached));
+  TRY_LET(id, id_of(asset).and_then(&ImageId::parse));
+  const auto lock = lock_folder(layout.images());
+  if (!lock) return Failure(lock.error());
+  if (installed_image(layout, name) == id) return id;
   TRY_LET(installed, list_folder(layout.images()));
-  for (const auto& name : installed) {
-    if (name != id.str()) TRY(discard_folder(layout.images() + "/" + name));
+  for (const auto& other : installed) {
+    if (other != ".lock" && !is_built_in(other)) TRY(remove_tree(layout.image(other)));
   }
-  if (!exists(layout.image(id))) {
-    TRY(make_whole(layout.image(id),
-                   [&](const std::string& folder) { return copy(assets.base + "/disk", folder); }));
-  }
+  TRY(make_whole(layout.image(name), [&](const std::string& folder) {
+    return copy(asset + "/disk", folder).and_then([&] { return copy(asset + "/id", folder); });
+  }));
   return id;
+}
+
+Result<Fd> begin_installing_image(const Layout& layout, const std::string& name) {
+  if (!is_built_in(name)) return fail(Code::not_found, "there is no such built-in template");
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("make a pipe");
+  Fd output(ends[0]);
+  const Fd input(ends[1]);
+  // Twice, so that nobody here has to reap it.
+  const pid_t child = fork();
+  if (child < 0) return fail_errno("start a process");
+  if (child == 0) {
+    if (fork() == 0) install_and_exit(layout, name, input);
+    _exit(0);
+  }
+  waitpid(child, nullptr, 0);
+  return output;
+}
+
+Result<ImageId> parse_installation(std::string_view printed) {
+  constexpr size_t quoted_bytes = 1000;
+  const size_t last_line = printed.rfind('\n');
+  if (last_line != std::string_view::npos &&
+      printed.substr(last_line).starts_with(installed_mark)) {
+    return ImageId::parse(printed.substr(last_line + installed_mark.size()));
+  }
+  printed.remove_prefix(printed.size() - std::min(printed.size(), quoted_bytes));
+  return fail(Code::internal, "its recipe ended with: {}",
+              printable(trim(printed), 2 * quoted_bytes));
 }
 
 }  // namespace airlock::supervisor

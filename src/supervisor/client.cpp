@@ -42,7 +42,7 @@ Task<Result<JailedProcess>> Client::ask_for_process(Request request) {
   co_return JailedProcess{std::move(answer.fds[0]), std::move(answer.fds[1])};
 }
 
-Task<Result<Fd>> Client::ask_for_socket(Request request) {
+Task<Result<Fd>> Client::ask_for_descriptor(Request request) {
   CO_TRY_LET(answer, co_await ask(request, 1));
   co_return std::move(answer.fds[0]);
 }
@@ -67,7 +67,7 @@ Task<Result<JailedProcess>> Client::find(const VmId& vm) {
 }
 
 Task<Result<Fd>> Client::connect(const VmId& vm, Door door) {
-  return ask_for_socket(about(vm, Operation::connect, door));
+  return ask_for_descriptor(about(vm, Operation::connect, door));
 }
 
 Task<Result<ProcessMemory>> Client::open_memory(VmId vm) {
@@ -92,11 +92,15 @@ Task<Result<JailedProcess>> Client::find_gateway(const VmId& vm) {
 }
 
 Task<Result<Fd>> Client::connect_gateway(const VmId& vm) {
-  return ask_for_socket(about(vm, Operation::connect_gateway));
+  return ask_for_descriptor(about(vm, Operation::connect_gateway));
 }
 
 Task<Result<std::string>> Client::remove_gateway(const VmId& vm) {
   return ask_until_ended(about(vm, Operation::remove_gateway));
+}
+
+Task<Result<Fd>> Client::install_image(const std::string& name) {
+  return ask_for_descriptor({.operation = Operation::install_image, .image = IdText(name)});
 }
 
 Task<Result<void>> Client::grow_pool() {

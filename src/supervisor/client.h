@@ -56,6 +56,9 @@ class Client {
   // As remove(), for the gateway alone.
   Task<Result<std::string>> remove_gateway(const VmId& vm);
 
+  // As begin_installing_image() of assets.h.
+  Task<Result<Fd>> install_image(const std::string& name);
+
   Task<Result<void>> grow_pool();
   Task<Result<void>> unmount_pool();
   Task<Result<void>> discard_runtime(RuntimeId runtime);
@@ -69,7 +72,7 @@ class Client {
   Task<Result<Answer>> ask(Request request, size_t least_fds = 0);
   Task<Result<Answer>> exchange(Request request);
   Task<Result<JailedProcess>> ask_for_process(Request request);
-  Task<Result<Fd>> ask_for_socket(Request request);
+  Task<Result<Fd>> ask_for_descriptor(Request request);
   Task<Result<std::string>> ask_until_ended(Request request);
 
   AsyncFd socket_;

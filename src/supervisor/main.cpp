@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "supervisor/assets.h"
 #include "supervisor/data_directory.h"
 #include "supervisor/gateway_fds.h"
 #include "supervisor/gateway_launch.h"
@@ -53,6 +54,11 @@ struct Supervisor {
         Cgroups::remove_if_empty(layout);
         TRY(unmount_pool(layout));
         return fds;
+      case Operation::install_image: {
+        TRY_LET(output, begin_installing_image(layout, std::string(request.image.view())));
+        fds.push_back(std::move(output));
+        return fds;
+      }
       case Operation::discard_runtime: {
         TRY_LET(runtime, RuntimeId::parse(request.runtime.view()));
         TRY(discard_folder(layout.runtime(runtime)));

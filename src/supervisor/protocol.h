@@ -30,6 +30,7 @@ enum class Operation : uint8_t {
   grow_pool,
   unmount_pool,
   discard_runtime,
+  install_image,  // -> a pipe with what its recipe prints
 };
 
 template <size_t Size>
@@ -54,6 +55,7 @@ struct Request {
   IdText vm;
   IdText runtime;
   IdText origin;
+  IdText image;  // The name of a built-in template.
   Shape shape;
   DiskRate disk_rate;
 };

@@ -27,6 +27,12 @@ class FakeNode : public node::Service, private node::ArchiveService {
     co_return held.contains(sandbox.id) ? ok() : fail(Code::gone, "it was destroyed");
   }
 
+  Task<Result<node::Preparation>> prepare_template(TemplateId, Size) override {
+    if (!template_progress) co_return node::Preparation{must(ImageId::parse("image"))};
+    co_await sleep_for(1ms);
+    co_return node::Preparation{.progress = *template_progress};
+  }
+
   Task<Result<void>> enforce(SandboxId id, Epoch, egress::Rights rights) override {
     enforced.insert_or_assign(id, std::move(rights));
     if (held.contains(id)) held.at(id).lacks_rights = false;
@@ -120,7 +126,7 @@ class FakeNode : public node::Service, private node::ArchiveService {
   node::ArchiveService& archive() override { return *this; }
 
   Task<Result<node::Status>> status() override {
-    co_return node::Status{.templates = {{must(TemplateId::parse("base")), {2, 1024, 10240}}}};
+    co_return node::Status{.templates = built_in_templates(Backend::qemu_kvm)};
   }
 
   Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId, node::Use) override {
@@ -146,6 +152,7 @@ class FakeNode : public node::Service, private node::ArchiveService {
   size_t lists = 0;
   size_t looks_for_change = 0;
 
+  std::optional<std::string> template_progress;  // While it is set, no template is ready.
   std::optional<Error> start_failure;
   std::optional<Error> checkpoint_failure;
   int destroys_to_fail = 0;

@@ -47,15 +47,14 @@ class SetUpOnce : public testing::Environment {
     std::cout << "Backend: " << to_string(choice.backend) << ", because " << choice.reason << '\n';
 
     const auto account = must(supervisor::find_or_add_account());
-    const auto assets = must(supervisor::prepare_assets(supervisor::Freshness::cached));
     layout_ = must(supervisor::claim_data_directory(
         variable("TMPDIR", "/var/tmp") + "/airlock-vmm-" + random_name(8), account));
     must(supervisor::set_up(*layout_, account, std::nullopt));
     std::optional<std::string> firecracker;
     if (choice.backend == Backend::firecracker) firecracker = facts.firecracker->folder;
     installation = {*layout_, choice.backend,
-                    must(supervisor::install_runtime(*layout_, assets, firecracker)),
-                    must(supervisor::install_base_image(*layout_, assets))};
+                    must(supervisor::install_runtime(*layout_, firecracker)),
+                    must(supervisor::install_image(*layout_, "base"))};
   }
 
   void TearDown() override {
@@ -83,7 +82,10 @@ Task<void> Rig::run_and_clean_up(Task<void> (*test)(Rig&)) {
       Settings().disk_rate,
       must(node::Gateways::open(layout, must(node::load_gateway_settings({})))),
       std::make_shared<node::Shelf>(layout)};
-  if (!base) base = must(co_await node::boot_base_template(rig.host_, backend, runtime, image));
+  if (!base) {
+    const Template description = built_in_templates(backend).front();
+    base = must(co_await node::boot_template(rig.host_, description, backend, runtime, image));
+  }
   rig.base_ = base;
   try {
     if (co_await race(test(rig), sleep_until(patient_deadline(5min))) == Winner::second) {

@@ -99,14 +99,4 @@ Task<Result<void>> list_snapshots(ControlCall& call) {
   co_return co_await call.client.respond_page(std::move(list), page.next_token);
 }
 
-Task<Result<void>> delete_template(ControlCall& call) {
-  const std::string& name = call.captures[0];
-  const auto found = co_await call.services.sandboxes.find_template(call.project(), name);
-  if (found && !found->checkpoint) {
-    co_return fail(Code::forbidden, "the template {} is built in", found->id.str());
-  }
-  CO_TRY(co_await call.services.checkpoints.remove_snapshot(call.project(), name));
-  co_return co_await call.client.respond_no_content();
-}
-
 }  // namespace airlock::api

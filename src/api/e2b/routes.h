@@ -19,7 +19,6 @@ Task<Result<void>> kill_sandbox(ControlCall& call);
 Task<Result<void>> set_sandbox_timeout(ControlCall& call);
 Task<Result<void>> refresh_sandbox(ControlCall& call);
 Task<Result<void>> replace_sandbox_network(ControlCall& call);
-Task<Result<void>> get_template_alias(ControlCall& call);
 
 Task<Result<void>> pause_sandbox(ControlCall& call);
 Task<Result<void>> resume_sandbox(ControlCall& call);
@@ -27,10 +26,28 @@ Task<Result<void>> set_paused_retention(ControlCall& call);
 Task<Result<void>> fork_sandbox(ControlCall& call);
 Task<Result<void>> create_snapshot(ControlCall& call);
 Task<Result<void>> list_snapshots(ControlCall& call);
-Task<Result<void>> delete_template(ControlCall& call);
 // As connect and fork, but they set no deadline unless one is asked for.
 Task<Result<void>> resume_lasting_sandbox(ControlCall& call);
 Task<Result<void>> fork_lasting_sandbox(ControlCall& call);
+
+Task<Result<void>> get_template_alias(ControlCall& call);
+Task<Result<void>> get_template(ControlCall& call);
+Task<Result<void>> list_templates_v1(ControlCall& call);
+Task<Result<void>> list_templates_v2(ControlCall& call);
+Task<Result<void>> list_template_builds(ControlCall& call);
+Task<Result<void>> update_template(ControlCall& call);
+// Or a snapshot.
+Task<Result<void>> delete_template(ControlCall& call);
+Task<Result<void>> list_template_tags(ControlCall& call);
+Task<Result<void>> assign_template_tags(ControlCall& call);
+Task<Result<void>> remove_template_tags(ControlCall& call);
+
+Task<Result<void>> declare_build(ControlCall& call);
+Task<Result<void>> get_upload_link(ControlCall& call);
+Task<Result<void>> put_upload(ControlCall& call);
+Task<Result<void>> start_build(ControlCall& call);
+Task<Result<void>> get_build_status(ControlCall& call);
+Task<Result<void>> clear_build_cache(ControlCall& call);
 
 Task<Result<void>> get_sandbox_metrics(ControlCall& call);
 Task<Result<void>> get_sandbox_logs_v1(ControlCall& call);

@@ -9,9 +9,6 @@
 namespace airlock::api {
 namespace {
 
-// SDKs switch their features on by this number.
-constexpr auto envd_version = "0.6.13";
-
 // For a sandbox with no deadline. It stays within the year 9999 in every time zone.
 constexpr auto far_future = "9999-01-01T00:00:00.000Z";
 
@@ -82,11 +79,12 @@ Result<std::optional<SandboxState>> parse_state_filter(const net::Query& query) 
 }
 
 json::object identity_json(const Sandbox& sandbox) {
-  return {{"sandboxID", sandbox.id.str()},
-          {"templateID", sandbox.template_id.str()},
-          {"alias", sandbox.template_id.str()},
-          {"clientID", "airlock"},
-          {"envdVersion", envd_version}};
+  return {
+      {"sandboxID", sandbox.id.str()},
+      {"templateID", sandbox.template_id.str()},
+      {"alias", sandbox.template_name.empty() ? sandbox.template_id.str() : sandbox.template_name},
+      {"clientID", "airlock"},
+      {"envdVersion", envd_version}};
 }
 
 void add_access(json::object& object, const Sandbox& sandbox, std::string_view domain) {
@@ -121,18 +119,17 @@ Contents read_contents(Fields& fields, std::string_view name) {
   return fields.boolean(name).value_or(true) ? Contents::full : Contents::disk;
 }
 
-Result<CreateOptions> parse_create_options(const json::object& body,
-                                           const CreateDefaults& defaults) {
+Result<control::CreateSandbox> parse_create_options(const json::object& body,
+                                                    const CreateDefaults& defaults) {
   Fields fields(body);
-  CreateOptions options;
-  auto& sandbox = options.sandbox;
+  control::CreateSandbox sandbox;
   sandbox.template_name = defaults.template_name
                               ? fields.string("templateID").value_or(*defaults.template_name)
                               : fields.required_string("templateID");
   sandbox.timeout = fields.has("timeout") ? read_duration(fields, "timeout") : defaults.timeout;
   sandbox.metadata = fields.string_map("metadata");
   sandbox.environment = fields.string_map("envVars");
-  options.size = read_size(fields);
+  sandbox.size = read_size(fields);
   read_lifecycle(fields, sandbox);
 
   // Either value is accepted: every sandbox is secured.
@@ -142,7 +139,7 @@ Result<CreateOptions> parse_create_options(const json::object& body,
   TRY(fields.check());
   TRY(check_metadata("metadata", sandbox.metadata));
   TRY(check_environment("envVars", sandbox.environment));
-  return options;
+  return sandbox;
 }
 
 Result<std::chrono::seconds> parse_duration(const json::object& body, std::string_view name,
@@ -192,8 +189,8 @@ Result<ListOptions> parse_list_options(const net::Query& query) {
 Result<void> check_size(const AskedSize& asked, const Shape& shape) {
   const auto check = [](auto field, std::optional<int64_t> wish, int64_t have) -> Result<void> {
     if (!wish || *wish == have) return ok();
-    return fail(Code::invalid_argument, "{} must be the template's {}: another size {}", field,
-                have, unsupported);
+    return fail(Code::invalid_argument, "{} must be {}: a sandbox keeps its size for life", field,
+                have);
   };
   TRY(check("cpuCount", asked.cpu_count, shape.vcpus));
   return check("memoryMB", asked.memory_mib, shape.memory_mib);

@@ -12,6 +12,9 @@
 // as E2B does; those that it knows and Airlock lacks are refused unless they ask for nothing.
 namespace airlock::api {
 
+// SDKs switch their features on by this number.
+inline constexpr auto envd_version = "0.6.13";
+
 inline constexpr std::chrono::seconds v1_timeout = 15s;
 inline constexpr std::chrono::seconds v2_timeout = 300s;
 
@@ -19,18 +22,6 @@ inline constexpr std::chrono::seconds v2_timeout = 300s;
 struct CreateDefaults {
   std::optional<std::string> template_name;  // None: it is required.
   std::optional<std::chrono::seconds> timeout;
-};
-
-struct AskedSize {
-  std::optional<int64_t> cpu_count;
-  std::optional<int64_t> memory_mib;
-
-  bool is_given() const { return cpu_count || memory_mib; }
-};
-
-struct CreateOptions {
-  control::CreateSandbox sandbox;
-  AskedSize size;
 };
 
 struct ConnectOptions {
@@ -43,8 +34,8 @@ struct ListOptions {
   std::optional<std::string> template_name;
 };
 
-Result<CreateOptions> parse_create_options(const json::object& body,
-                                           const CreateDefaults& defaults);
+Result<control::CreateSandbox> parse_create_options(const json::object& body,
+                                                    const CreateDefaults& defaults);
 Result<ConnectOptions> parse_connect_options(const json::object& body,
                                              std::optional<std::chrono::seconds> default_timeout);
 Result<ListOptions> parse_list_options(const net::Query& query);
@@ -60,7 +51,7 @@ Contents read_contents(Fields& fields, std::string_view name);
 Result<std::chrono::seconds> parse_duration(const json::object& body, std::string_view name,
                                             std::optional<std::chrono::seconds> fallback);
 
-// Only a template's own size can be had.
+// A sandbox keeps its size for life.
 Result<void> check_size(const AskedSize& asked, const Shape& shape);
 
 json::value time_or_null(std::optional<WallTime> time);

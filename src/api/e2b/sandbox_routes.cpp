@@ -8,16 +8,16 @@
 namespace airlock::api {
 namespace {
 
-net::Response named_conflict(const Error& error, std::string_view name) {
+net::Response named_error(const Error& error, int status, std::string_view name) {
   return json_response(
-      409, json::object{{"code", 409}, {"message", message_of(error)}, {"error_code", name}});
+      status, json::object{{"code", status}, {"message", message_of(error)}, {"error_code", name}});
 }
 
 std::optional<net::Response> idempotency_refusal(const Error& error) {
   const bool in_progress = error.code == Code::already_exists;
   if (!in_progress && error.code != Code::conflict) return std::nullopt;
-  auto response = named_conflict(
-      error, in_progress ? "idempotency_in_progress" : "idempotency_request_mismatch");
+  auto response = named_error(
+      error, 409, in_progress ? "idempotency_in_progress" : "idempotency_request_mismatch");
   if (in_progress) {
     response.headers.set("Should-Retry", "true");
     response.headers.set("Retry-After", "1");
@@ -44,28 +44,28 @@ Task<Result<void>> create(ControlCall& call, CreateDefaults defaults, Unasked un
   CO_TRY_LET(options, parse_create_options(body, defaults));
   CO_TRY_LET(network, parse_create_network(body, call.services.networks.groups(), unasked_network));
   const auto warned = egress::warnings(network);
-  options.sandbox.network = std::move(network);
+  options.network = std::move(network);
   CO_TRY_LET(previews, parse_previews(body, unasked_network == Unasked::open));
-  options.sandbox.previews = std::move(previews);
+  options.previews = std::move(previews);
   const auto key = call.client.request().headers.get("Idempotency-Key");
   if (key) {
     CO_TRY(check_idempotency_key("Idempotency-Key", *key));
-    options.sandbox.idempotency_key.emplace(*key);
-  }
-  if (options.size.is_given()) {
-    CO_TRY_LET(source,
-               co_await sandboxes.find_template(call.project(), options.sandbox.template_name));
-    CO_TRY(check_size(options.size, source.shape));
+    options.idempotency_key.emplace(*key);
   }
 
   // Nobody would know the id of a sandbox whose client has left.
   auto created = co_await unless(call.client.client_gone(),
-                                 sandboxes.create(call.project(), std::move(options.sandbox)));
+                                 sandboxes.create(call.project(), std::move(options)));
   if (!created) co_return fail(Code::unavailable, "the client has left");
   if (key && !*created) {
     if (auto refusal = idempotency_refusal(created->error())) {
       co_return co_await call.client.respond(std::move(*refusal));
     }
+  }
+  if (!*created && control::is_being_prepared(created->error())) {
+    auto refusal = named_error(created->error(), 503, "template_preparing");
+    refusal.headers.set("Retry-After", "1");
+    co_return co_await call.client.respond(std::move(refusal));
   }
   CO_TRY_LET(sandbox, std::move(*created));
   auto reply = connection_json(sandbox, call.services.domain);
@@ -95,7 +95,7 @@ Task<Result<void>> connect(ControlCall& call, Connect route) {
   const auto connected = co_await sandboxes.connect(call.project(), id, options.connect);
   if (!connected && connected.error().message.ends_with(control::unresponsive_at_pause)) {
     co_return co_await call.client.respond(
-        named_conflict(connected.error(), "sandbox_snapshot_guest_agent_unresponsive"));
+        named_error(connected.error(), 409, "sandbox_snapshot_guest_agent_unresponsive"));
   }
   CO_TRY(connected);
   auto reply = connection_json(connected->sandbox, call.services.domain);
@@ -106,10 +106,10 @@ Task<Result<void>> connect(ControlCall& call, Connect route) {
 Task<Result<control::SandboxPage>> find_page(ControlCall& call, ListOptions options) {
   auto& sandboxes = call.services.sandboxes;
   if (options.template_name) {
-    auto found = co_await sandboxes.find_template(call.project(), *options.template_name);
+    auto found = co_await call.services.templates.describe(call.project(), *options.template_name);
     if (!found && found.error().code == Code::not_found) co_return control::SandboxPage{};
     CO_TRY_LET(source, std::move(found));
-    options.list.filter.template_id = source.id;
+    options.list.filter.template_id = source.record.id;
   }
   co_return co_await sandboxes.list(call.project(), std::move(options.list));
 }
@@ -194,13 +194,6 @@ Task<Result<void>> refresh_sandbox(ControlCall& call) {
   CO_TRY(co_await call.sandbox());
   CO_TRY(co_await call.services.sandboxes.connect(call.project(), id, {duration}));
   co_return co_await call.client.respond_no_content();
-}
-
-Task<Result<void>> get_template_alias(ControlCall& call) {
-  CO_TRY_LET(found,
-             co_await call.services.sandboxes.find_template(call.project(), call.captures[0]));
-  co_return co_await call.client.respond_json(
-      200, json::object{{"templateID", found.id.str()}, {"public", !found.checkpoint}});
 }
 
 }  // namespace airlock::api

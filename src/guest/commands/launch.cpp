@@ -8,15 +8,13 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "guest/system/trust.h"
+#include "model/guest_defaults.h"
 
 namespace airlock::guest {
 namespace {
 
 using channel::FrameKind;
 using Variables = std::map<std::string_view, std::string_view>;
-
-constexpr std::string_view default_path =
-    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 bool holds_nul(std::string_view text) { return text.find('\0') != std::string_view::npos; }
 

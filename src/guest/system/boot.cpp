@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -75,7 +76,7 @@ Result<void> load_modules() {
 }
 
 Result<void> switch_root(const std::string& disk) {
-  TRY(attach({disk.c_str(), "/disk", "ext4", MS_NOATIME, "nodiscard"}));
+  TRY(attach({disk.c_str(), "/disk", "ext4", MS_NOATIME, "nodiscard,noinit_itable"}));
   // Nothing else would ever free the memory that the initramfs takes.
   TRY(remove_tree("/modules"));
   TRY(remove_tree("/init"));
@@ -83,6 +84,22 @@ Result<void> switch_root(const std::string& disk) {
       mount(".", "/", nullptr, MS_MOVE, nullptr) != 0 || chroot(".") != 0 || chdir("/") != 0) {
     return fail_errno("switch to the root disk");
   }
+  return ok();
+}
+
+// A template may have a larger disk than what it was built on. The rest of a disk reads as zeros,
+// which is why no inode table is ever written out.
+Result<void> fill_disk(const std::string& disk) {
+  TRY_LET(device, open_file(disk, O_RDONLY));
+  TRY_LET(root, open_file("/", O_RDONLY | O_DIRECTORY));
+  uint64_t bytes = 0;
+  struct stat status{};
+  if (ioctl(device.get(), BLKGETSIZE64, &bytes) != 0 || fstat(root.get(), &status) != 0) {
+    return fail_errno("measure the disk");
+  }
+  uint64_t blocks = bytes / status.st_blksize;
+  constexpr auto ext4_resize = _IOW('f', 16, uint64_t);
+  if (ioctl(root.get(), ext4_resize, &blocks) != 0) return fail_errno("grow the filesystem");
   return ok();
 }
 
@@ -96,6 +113,7 @@ Result<void> add_conventional_paths() {
   for (const auto& [link, target] : links) {
     if (symlink(target, link) != 0) return fail_errno("make {}", link);
   }
+  if (!exists("/etc")) TRY(make_folder("/etc", 0755));
   if (!exists("/tmp")) TRY(make_folder("/tmp", 01777));
   return make_folder("/run/lock", 01777);
 }
@@ -144,6 +162,7 @@ Result<void> boot() {
   TRY(switch_root(root_disk));
   for (const Mount& what : system_mounts) TRY(attach(what));
   do_without(attach({modules_disk.c_str(), "/lib/modules", "ext4", MS_RDONLY | inert}));
+  do_without(fill_disk(root_disk));
   do_without(add_conventional_paths());
   do_without(raise_network());
   return raise_interface("lo");

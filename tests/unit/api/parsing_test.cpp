@@ -93,7 +93,7 @@ TEST(Json, CountsValuesAndNotTheCommasOfStrings) {
   EXPECT_TRUE(parse_message(R"({"a":"\")" + many + R"("})"));
 }
 
-Result<CreateOptions> create(const std::string& members) {
+Result<control::CreateSandbox> create(const std::string& members) {
   return parse_create_options(object(R"({"templateID":"base",)" + members + "}"), {.timeout = 15s});
 }
 
@@ -101,13 +101,12 @@ TEST(CreateOptions, AcceptsWhatSdksSendUnasked) {
   const auto options = must(create(R"("autoPause":false,"autoResume":{"enabled":false},"mcp":null,
       "network":{"allowOut":[]},"volumeMounts":[],"iam":{"tokens":{}},"metadata":{},"secure":true,
       "allow_internet_access":true,"pausedRetentionSeconds":null,"timeout":null,"novel":1)"));
-  EXPECT_EQ(options.sandbox.timeout, 15s);
+  EXPECT_EQ(options.timeout, 15s);
 }
 
 TEST(CreateOptions, ReadsTheLifecycle) {
   const auto sandbox = must(create(R"("autoPause":true,"autoPauseMemory":false,
-      "pausedRetentionSeconds":3600,"durability":"none")"))
-                           .sandbox;
+      "pausedRetentionSeconds":3600,"durability":"none")"));
   EXPECT_EQ(sandbox.pause_on_timeout, Contents::disk);
   EXPECT_EQ(sandbox.paused_retention, 1h);
   EXPECT_EQ(sandbox.durable, false);

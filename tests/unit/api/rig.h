@@ -30,15 +30,14 @@ struct Rig {
   explicit Rig(const Executor& executor) : channel(executor), node(*channel.client) {}
 
   Task<void> start() {
-    control =
-        must(co_await control::Control::open(folder / "db", node, {.key_file = folder / "key"}));
+    control = must(co_await control::Control::open(
+        folder / "db", node, {.key_file = folder / "key", .uploads_folder = folder / "uploads"}));
     keys = must(co_await control->accounts().bootstrap({}));
     must(co_await control->start());
     auto listener = must(net::listen_on("127.0.0.1:0"));
     http.emplace(must(net::Client::for_url("http://" + listener.address.str())));
     server.emplace(co_await this_executor, std::move(listener.socket),
-                   make_handler(control->accounts(), control->sandboxes(), control->checkpoints(),
-                                control->networks(), "airlock.test",
+                   make_handler(*control, "airlock.test",
                                 {[this] { return control->pause_all(); },
                                  []() -> Task<Result<void>> { co_return ok(); }}));
     const auto created = must(parse_json_object((co_await fetch(create_request())).body));

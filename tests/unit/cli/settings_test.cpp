@@ -22,7 +22,7 @@ std::string as_utf16(std::u16string_view text, bool little_endian) {
 TEST(Settings, AnEmptyFileGivesTheDefaults) {
   const Settings settings = must(parse_settings(""));
   EXPECT_EQ(settings.listen, "127.0.0.1:7070");
-  EXPECT_EQ(settings.pool.at("base"), 2);
+  EXPECT_EQ(settings.pool.limit_of("base"), 2);
   EXPECT_FALSE(settings.node_memory);
 }
 
@@ -50,7 +50,7 @@ TEST(Settings, ReadsEveryKey) {
   EXPECT_TRUE(settings.require_kvm);
   EXPECT_EQ(settings.memory_overcommit, 3.0);
   EXPECT_EQ(settings.timeout_scale, 2.5);
-  EXPECT_EQ(settings.pool.at("base"), 0);
+  EXPECT_EQ(settings.pool.limit_of("base"), 0);
   EXPECT_EQ(settings.node_memory, 8 * GiB);
   EXPECT_EQ(settings.storage_max_size, 1536 * GiB);
   EXPECT_EQ(settings.disk_rate.bytes_per_second, 100 * MiB);
@@ -64,7 +64,7 @@ TEST(Settings, AnUnknownKeyNamesItsLineAndTheNearestKey) {
   EXPECT_THAT(parse_settings("[node]\nmemroy = 1"), refused(R"("memory" under [node])"));
   EXPECT_THAT(parse_settings("max_size = 1"), refused(R"("max_size" under [storage])"));
   EXPECT_THAT(parse_settings("[pool]\nvmm = 'qemu'"), refused(R"("vmm" above any [section])"));
-  EXPECT_THAT(parse_settings("[pool]\nxyz = 1"), refused(R"("base" under [pool])"));
+  EXPECT_THAT(parse_settings("[pool]\nxyz = true"), refused(R"("base" under [pool])"));
   EXPECT_THAT(parse_settings("[storge]"), refused("did you mean [storage]?"));
   EXPECT_THAT(parse_settings("pool = 2"), refused("write [pool]"));
   EXPECT_THAT(parse_settings(R"("\u001b[2J" = 1)"), refused(R"("\x1b[2J" is unknown)"));
@@ -72,8 +72,28 @@ TEST(Settings, AnUnknownKeyNamesItsLineAndTheNearestKey) {
 
 TEST(Settings, RefusesByNameWhatIsNotBuilt) {
   EXPECT_THAT(parse_settings("database = 'x'"), FailsWith(Code::unsupported, "line 1: database"));
-  for (const std::string key : {"registry", "database"}) {
-    EXPECT_THAT(parse_settings("[" + key + ".inner]"), FailsWith(Code::unsupported, key));
+  EXPECT_THAT(parse_settings("[database.inner]"), FailsWith(Code::unsupported, "database"));
+}
+
+TEST(Settings, ReadsPoolsAndMirrors) {
+  const auto settings = must(parse_settings(R"(
+      [pool]
+      web-app = 9
+      "*" = 1
+      [registry.mirrors]
+      "index.docker.io" = "http://127.0.0.1:5000/"
+      "GHCR.io" = "https://cache.example.com/ghcr")"));
+  EXPECT_EQ(settings.pool.limit_of("base"), 2);
+  EXPECT_EQ(settings.pool.limit_of("web-app"), 9);
+  EXPECT_EQ(settings.pool.limit_of("other"), 1);
+  EXPECT_THAT(settings.registry_mirrors,
+              testing::ElementsAre(testing::Pair("docker.io", "http://127.0.0.1:5000"),
+                                   testing::Pair("ghcr.io", "https://cache.example.com/ghcr")));
+  EXPECT_THAT(parse_settings("[pool]\ntimeout_scale = 2"), refused("above any [section]"));
+  EXPECT_THAT(parse_settings("[pool]\nweb = -1"), refused("line 2: pool.web"));
+  for (const std::string line :
+       {"docker.io = 'http://a'", "'docker.io' = 'a:5000'", "hub = 'http://a'"}) {
+    EXPECT_THAT(parse_settings("[registry.mirrors]\n" + line), refused("on line 2")) << line;
   }
 }
 

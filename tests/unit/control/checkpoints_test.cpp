@@ -289,7 +289,7 @@ RIG_TEST(Snapshot, IsATemplateOfItsProjectUntilItIsDeletedAndItsNameCanBeUsedAga
   EXPECT_EQ(rig.node.starts.back().environment.at("A") + rig.node.starts.back().environment.at("B"),
             "12");
   const auto other = must(co_await rig.accounts().create_project("other", std::nullopt)).id;
-  EXPECT_THAT(co_await rig.sandboxes().find_template(other, first.id.str()),
+  EXPECT_THAT(co_await rig.sandboxes().create(other, {.template_name = first.id.str()}),
               FailsWith(Code::not_found, ""));
 
   must(co_await checkpoints.remove_snapshot(rig.project, first.id.str() + ":default"));
