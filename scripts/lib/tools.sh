@@ -53,6 +53,16 @@ install_seaweedfs() {
     --override-channels --channel conda-forge 'seaweedfs>=4.18,<5'
 }
 
+# The image that the tests of templates serve from their registry.
+install_debian_image() {
+  local left_out=(--dpkgopt='path-exclude=/usr/share/'{doc,locale,man}'/*')
+  if [[ -e $tools/debian.tar.gz ]]; then return; fi
+  mkdir -p "$tools"
+  mmdebstrap --quiet --variant=minbase "${left_out[@]}" --dpkgopt=force-unsafe-io trixie \
+    "$tools/draft.tar.gz"
+  mv "$tools/draft.tar.gz" "$tools/debian.tar.gz"
+}
+
 npm_packages() { echo npm; }
 
 install_javascript() {

@@ -165,13 +165,13 @@ class Server:
         assert variables["E2B_DOMAIN"] == f"airlock.localhost:{self.port}"
         return variables
 
-    def cli(self, *arguments, stdin=b"", expect=0, env=None):
+    def cli(self, *arguments, stdin=b"", expect=0, env=None, seconds=120):
         result = subprocess.run(
             [AIRLOCK, *arguments],
             input=stdin,
             env=self.local_environment() | (env or {}),
             capture_output=True,
-            timeout=patience(120),
+            timeout=patience(seconds),
             check=False,
         )
         assert expect is None or result.returncode == expect, result
