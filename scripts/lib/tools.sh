@@ -65,6 +65,11 @@ install_debian_image() {
 
 npm_packages() { echo npm; }
 
+install_e2b_command() {
+  npm install --loglevel=error --no-audit --no-fund --no-package-lock --ignore-scripts \
+    --prefix "$tools/e2b-cli" @e2b/cli@latest
+}
+
 install_javascript() {
   install_node
   mkdir -p "$tools/javascript"

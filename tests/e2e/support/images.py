@@ -15,7 +15,8 @@ from support.http import BROKEN_CONNECTION, request
 from support.server import free_port
 from support.waiting import wait_for
 
-DEBIAN = Path(os.environ.get("AIRLOCK_CACHE_DIR", "/var/cache/airlock"), "tools/debian.tar.gz")
+TOOLS = Path(os.environ.get("AIRLOCK_CACHE_DIR", "/var/cache/airlock"), "tools")
+DEBIAN = TOOLS / "debian.tar.gz"
 OCI = "application/vnd.oci.image"
 LOGIN = ("reader", "open sesame")
 HTPASSWD = "reader:$2b$04$Lvg4l1NCW27zs2bhttNcq.TiHDojXyGHhi//Cvw8jqx/jHKUcTfk.\n"

@@ -20,7 +20,8 @@ RUN echo ran-$((40 + {last}))
 HEALTHCHECK CMD wget -q -O /dev/null http://localhost:8000
 CMD ["httpd", "-f", "-p", "8000"]
 """
-PAGE = "<p id=a></p><script>fetch('data').then(r => r.text()).then(t => a.innerText = 'WHO ' + t)</script>"
+PAGE = """<p id=a></p>
+<script>fetch('data').then(r => r.text()).then(text => a.innerText = 'WHO ' + text)</script>"""
 
 
 def build(server, folder, last):

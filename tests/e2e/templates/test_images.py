@@ -64,8 +64,8 @@ def test_debian_keeps_its_settings_and_shares_its_blocks(works, registries, tmp_
     first = pool_bytes(works) - before
 
     sandbox = sdk.create(template="app", envs={"GREETED": "me"})
-    show = "hello; cat said notes.txt; echo; id -un; pwd; stat -c %U notes.txt; ls /etc/issue ~user/.bashrc"
-    assert sdk.run(sandbox, f"{show} 2>&-; true").stdout.splitlines() == [
+    show = "hello; cat said notes.txt; echo; id -un; pwd; stat -c %U notes.txt"
+    assert sdk.run(sandbox, f"{show}; ls /etc/issue ~user/.bashrc || true").stdout.splitlines() == [
         "hello me", "hello you", "copied", "daemon", "/app", "daemon", "/home/user/.bashrc",
     ]  # fmt: skip
     assert sandbox.get_info().name == "app"
