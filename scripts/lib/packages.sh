@@ -30,9 +30,12 @@ clang_tidy_packages() {
   echo "clang-tidy-$version" "libclang-rt-$version-dev"
 }
 
+# Ubuntu has Chromium only as a snap.
+browser_packages() { if grep -qx 'ID=debian' /etc/os-release; then echo chromium; fi; }
+
 test_packages() {
   echo libgtest-dev libgmock-dev librapidcheck-dev libclang-rt-19-dev llvm-19 \
-    "$(clang_tidy_packages)" python3-venv git
+    "$(clang_tidy_packages)" python3-venv git docker-registry busybox-static "$(browser_packages)"
 }
 
 lint_packages() { echo clang-format-19 "$(clang_tidy_packages)" shellcheck; }
@@ -42,7 +45,7 @@ missing_packages() {
   local group
   command -v dpkg-query >/dev/null ||
     die "this needs Debian 12 or 13 or Ubuntu 24.04; scripts/lib/packages.sh lists the packages"
-  for group; do "${group}_packages"; done | tr ' ' '\n' |
+  for group; do "${group}_packages"; done | tr -s ' ' '\n' |
     grep -vxFf <(dpkg-query -Wf '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p') |
     paste -sd ' ' || true
 }

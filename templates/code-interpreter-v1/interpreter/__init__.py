@@ -1,0 +1,1 @@
+"""The service that E2B's code-interpreter SDKs call, and its Jupyter kernels."""
