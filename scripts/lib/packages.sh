@@ -35,7 +35,8 @@ browser_packages() { if grep -qx 'ID=debian' /etc/os-release; then echo chromium
 
 test_packages() {
   echo libgtest-dev libgmock-dev librapidcheck-dev libclang-rt-19-dev llvm-19 \
-    "$(clang_tidy_packages)" python3-venv git docker-registry busybox-static "$(browser_packages)"
+    "$(clang_tidy_packages)" python3-venv git docker-registry busybox-static dnsmasq-base \
+    "$(browser_packages)"
 }
 
 lint_packages() { echo clang-format-19 "$(clang_tidy_packages)" shellcheck; }
