@@ -47,6 +47,23 @@ struct PoolSettings {
   }
 };
 
+// [kms.aws] and [kms.vault]. What is empty here may come from the environment.
+struct AwsKmsSettings {
+  std::string region, endpoint, access_key_id, secret_access_key, session_token;
+};
+
+struct VaultSettings {
+  std::string address, name_space, token, token_file;
+};
+
+// [kms]
+struct KmsSettings {
+  std::chrono::milliseconds cache = std::chrono::minutes(5);
+  std::vector<std::string> trust;  // Files of roots, besides the host's.
+  AwsKmsSettings aws;
+  VaultSettings vault;
+};
+
 // The settings file, parsed. Comments give each key; docs/settings.md explains them.
 struct Settings {
   std::string listen = "127.0.0.1:7070";
@@ -72,6 +89,7 @@ struct Settings {
 
   LifecycleSettings lifecycle;
   EgressSettings egress;
+  KmsSettings kms;
 
   std::string firecracker_folder;  // [firecracker] folder; empty: look in the usual places.
 };
