@@ -20,6 +20,7 @@
 #include "model/egress/policy_json.h"
 #include "net/client.h"
 #include "storage/objects/location.h"
+#include "vault/kms/logins.h"
 
 namespace airlock::cli {
 namespace {
@@ -170,12 +171,12 @@ Result<void> read_allow_private(Value value, Settings& settings) {
   return ok();
 }
 
-Result<void> read_trust(Value value, Settings& settings) {
+Result<void> read_trust(Value value, std::vector<std::string>& trust) {
   TRY_LET(paths, texts_of(value));
   for (const auto& path : paths) {
     if (!is_absolute(path)) return fail(Code::invalid_argument, "must be absolute paths");
   }
-  settings.egress.trust = std::move(paths);
+  trust = std::move(paths);
   return ok();
 }
 
@@ -253,6 +254,29 @@ Result<void> read_mirrors(Value value, Settings& settings) {
   return ok();
 }
 
+Result<void> read_key_cache(Value value, Settings& settings) {
+  const auto typed = parse_period(value.value_or(std::string_view()));
+  if (!typed || *typed < 1s || *typed > 24h) {
+    return fail(Code::invalid_argument, R"(must be a time from 1 s to 24 h, such as "5m")");
+  }
+  settings.kms.cache = *typed;
+  return ok();
+}
+
+// It may be a secret, so the error does not quote it.
+Result<void> read_word(Value value, std::string& word) {
+  word = vault::one_word(value.value_or(std::string_view()), "").value_or("");
+  if (word.empty()) return fail(Code::invalid_argument, "must be one word of ASCII, in quotes");
+  return ok();
+}
+
+Result<void> read_url(Value value, std::string& url) {
+  if (!read_word(value, url) || !net::Client::for_url(url, {net::TlsTrust{}})) {
+    return fail(Code::invalid_argument, R"(must be a URL such as "https://keys.example.com:8200")");
+  }
+  return ok();
+}
+
 struct Key {
   std::string_view name;
   Result<void> (*read)(Value, Settings&);
@@ -292,10 +316,21 @@ constexpr auto keys = std::to_array<Key>({
      }},
     {"egress.resolvers", read_resolvers},
     {"egress.allow_private", read_allow_private},
-    {"egress.trust", read_trust},
+    {"egress.trust", [](Value v, Settings& s) { return read_trust(v, s.egress.trust); }},
     {"egress.bandwidth",
      [](Value v, Settings& s) { return read_bandwidth(v, s.egress.bandwidth); }},
     {"egress.groups", read_groups},
+    {"kms.cache", read_key_cache},
+    {"kms.trust", [](Value v, Settings& s) { return read_trust(v, s.kms.trust); }},
+    {"kms.aws.region", [](Value v, Settings& s) { return read_word(v, s.kms.aws.region); }},
+    {"kms.aws.endpoint", [](Value v, Settings& s) { return read_url(v, s.kms.aws.endpoint); }},
+    {"kms.aws.access_key_id", [](Value v, Settings& s) { return read_word(v, s.kms.aws.access_key_id); }},
+    {"kms.aws.secret_access_key", [](Value v, Settings& s) { return read_word(v, s.kms.aws.secret_access_key); }},
+    {"kms.aws.session_token", [](Value v, Settings& s) { return read_word(v, s.kms.aws.session_token); }},
+    {"kms.vault.address", [](Value v, Settings& s) { return read_url(v, s.kms.vault.address); }},
+    {"kms.vault.namespace", [](Value v, Settings& s) { return read_word(v, s.kms.vault.name_space); }},
+    {"kms.vault.token", [](Value v, Settings& s) { return read_word(v, s.kms.vault.token); }},
+    {"kms.vault.token_file", [](Value v, Settings& s) { return read_path(v, s.kms.vault.token_file); }},
     {"firecracker.folder", [](Value v, Settings& s) { return read_path(v, s.firecracker_folder); }},
 });
 
@@ -318,7 +353,8 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 
 std::string_view section_of(std::string_view name) {
-  return name.substr(0, name.size() - last_part(name).size()).substr(0, name.find('.'));
+  const size_t dot = name.rfind('.');
+  return name.substr(0, dot == std::string_view::npos ? 0 : dot);
 }
 
 // Last parts are compared too, since a key is often right but under the wrong section.
@@ -326,7 +362,9 @@ std::string suggestion_for(std::string_view unknown, Value value) {
   const auto distance = [&](const Key& key) {
     if (value.is_table()) {
       const auto section = section_of(key.name);
-      return std::pair(section.empty() ? SIZE_MAX : edit_distance(unknown, section), size_t{0});
+      if (section.empty()) return std::pair(SIZE_MAX, size_t{0});
+      const size_t of_whole = edit_distance(unknown, section);
+      return std::pair(std::min(of_whole, edit_distance(unknown, last_part(section))), of_whole);
     }
     const size_t of_last_part = edit_distance(last_part(unknown), last_part(key.name));
     const bool unlike = 2 * of_last_part > last_part(unknown).size();
@@ -346,7 +384,10 @@ bool is_pool_entry(std::string_view name, Value value) {
   return section_of(name) == "pool" && value.is_integer() &&
          (last == "*" || TemplateName::parse("", last).map(
                              [&](const auto& parsed) { return parsed.name == last; }) == true) &&
-         std::ranges::none_of(keys, [&](const Key& key) { return last_part(key.name) == last; });
+         std::ranges::none_of(keys, [&](const Key& key) {
+           // Those of [kms] are never numbers, and a template may well be named "cache".
+           return last_part(key.name) == last && !key.name.starts_with("kms.");
+         });
 }
 
 Result<void> read_table(const toml::table& table, const std::string& prefix, Settings& settings) {

@@ -35,7 +35,9 @@ class Gateway {
       CO_TRY_LET(socket, co_await accept_next(control_));
       const auto node = std::make_shared<Wire>(executor_, std::move(socket), max_message_bytes);
       shared_.certifier.connect(node);
+      shared_.borrower.connect(node);
       co_await race(or_give_up(obey(*node)), keep_reporting(*node));
+      shared_.borrower.connect(nullptr);
       node->close();
     }
   }
@@ -65,6 +67,7 @@ class Gateway {
       return parse_configure(message).and_then([this](const auto& c) { return configure(c); });
     if (type == "enforce")
       return parse_enforce(message).map([this](auto rights) { enforce(std::move(rights)); });
+    if (type == "loan") return shared_.borrower.take_answer(message);
     if (type == "roots") return shared_.certifier.take_roots(fields.required_string("pem"));
     if (type == "certificate") {
       return shared_.certifier.take_certificate(fields.required_string("host"),

@@ -16,6 +16,7 @@ inline constexpr size_t max_bytes_held = 64 * MiB;
 inline constexpr size_t max_allowed_names = 16384;
 inline constexpr size_t max_refused_names = 1024;
 inline constexpr size_t max_certificates = 256;
+inline constexpr size_t max_open_loans = 32;  // Requests for secrets that control has yet to answer.
 
 // A second's worth may come at once.
 inline constexpr double connections_per_second = 2000;
@@ -31,6 +32,7 @@ inline constexpr Duration report_interval = 500ms;
 inline constexpr Duration opening_time = 60s;  // For a guest's first words.
 inline constexpr Duration sniffing_time = 1s;  // The same, if only to explain a refusal.
 inline constexpr Duration dialling_time = 20s;
+inline constexpr Duration borrowing_time = 15s;
 inline constexpr Duration linger_time = 10s;
 inline constexpr Duration idle_time = 1h;  // Between requests.
 inline constexpr Duration udp_idle_time = 2min;

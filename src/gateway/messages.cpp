@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "model/egress/policy_json.h"
 #include "net/address.h"
+#include "model/egress/rule_text.h"
 
 namespace airlock::gateway {
 namespace {
@@ -50,15 +51,24 @@ Result<Configuration> parse_configure(const json::object& message) {
 json::object enforce_message(const egress::Rights& rights) {
   json::object message{{"type", "enforce"}, {"policy", to_json(rights.policy)}};
   if (rights.ceiling) message["ceiling"] = to_json(*rights.ceiling);
+  if (rights.grants.empty()) return message;
+  message["secretHosts"] = to_json(rights.secret_hosts);
+  message["grants"] = json::array(rights.grants.begin(), rights.grants.end());
   return message;
 }
 
 Result<egress::Rights> parse_enforce(const json::object& message) {
   Fields fields(message);
-  fields.reject_all_but({"type", "serial", "policy", "ceiling"});
+  fields.reject_all_but({"type", "serial", "policy", "ceiling", "secretHosts", "grants"});
+  std::vector<egress::Rule> secret_hosts;
+  for (const auto& text : fields.strings("secretHosts")) {
+    TRY_LET(rule, egress::parse_rule(text));
+    secret_hosts.push_back(std::move(rule));
+  }
+  auto grants = fields.strings("grants");
   TRY(fields.check());
   TRY_LET(policy, policy_in(fields.find("policy")));
-  egress::Rights rights{std::move(policy)};
+  egress::Rights rights{.policy = std::move(policy), .secret_hosts = std::move(secret_hosts), .grants = std::move(grants)};
   if (fields.has("ceiling")) {
     TRY_LET(ceiling, policy_in(fields.find("ceiling")));
     rights.ceiling = std::move(ceiling);

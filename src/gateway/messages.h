@@ -12,10 +12,11 @@
 //
 //   To the gateway                           From it
 //   configure {resolvers, ...}               done {serial}
-//   enforce {policy, ceiling}     -> done    decisions {list}
+//   enforce {policy, ...}         -> done    decisions {list}
 //   report                        -> done    certify {host, key}  -> certificate
 //   certificate {host, pem}                  roots                -> roots
-//   roots {pem}
+//   roots {pem}                              borrow {loan, ...}   -> loan
+//   loan {loan, ...}
 //
 // A gateway that does not understand a message exits, and is replaced by one of the node's build.
 namespace airlock::gateway {

@@ -7,6 +7,7 @@
 #include "gateway/dns/resolver.h"
 #include "gateway/limits.h"
 #include "gateway/pace.h"
+#include "gateway/secrets/borrower.h"
 
 namespace airlock::gateway {
 
@@ -46,6 +47,7 @@ struct Shared {
   dns::RealNames real_names;
   dns::Resolver resolver;
   Certifier certifier;
+  Borrower borrower;
   DecisionLog log;
 
   Pace from_guest;

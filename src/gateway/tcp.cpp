@@ -107,6 +107,10 @@ class Tcp::Connection final : public Flow {
     return shared_.certifier.identity_for(std::move(host));
   }
 
+  Task<egress::SecretAnswer> borrow(egress::SecretRequest request) override {
+    return shared_.borrower.borrow(std::move(request));
+  }
+
   void record(std::string_view protocol, std::string_view reason, std::string_view method,
               std::string_view path) override {
     shared_.record(destination(), protocol, reason, method, path);
@@ -135,7 +139,7 @@ class Tcp::Connection final : public Flow {
       // An origin that is down looks to the guest as it would without us.
       if (origin || origin.error().code != Code::forbidden) co_return;
       const auto refusal = refusal_of(origin.error(), destination());
-      passage_.verdict = {false, refusal.reason, refusal.explanation};
+      passage_.verdict = {false, "address", refusal.explanation};
     }
     co_await inspect(*this, passage_, std::move(guest));
   }

@@ -32,6 +32,7 @@ struct ApiKey {
 // Whom a key speaks for.
 struct Caller {
   std::optional<ProjectId> project;
+  std::string name;  // For the audit log: "key ID" or "administrator".
 
   // The administrator belongs to no project, and so has no sandboxes.
   bool is_admin() const { return !project; }

@@ -30,6 +30,9 @@ struct VmTag {
 struct CheckpointTag {
   static constexpr auto name = "checkpoint";
 };
+struct SecretTag {
+  static constexpr auto name = "secret";
+};
 struct RuntimeTag {
   static constexpr auto name = "runtime";
 };
@@ -45,6 +48,7 @@ using TemplateId = Id<TemplateTag>;
 using BuildId = Id<BuildTag>;
 using VmId = Id<VmTag>;  // A VM exists, in the warm pool, before its sandbox does.
 using CheckpointId = Id<CheckpointTag>;
+using SecretId = Id<SecretTag>;
 using RuntimeId = Id<RuntimeTag>;
 using ImageId = Id<ImageTag>;
 

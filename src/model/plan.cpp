@@ -16,7 +16,7 @@ Step plan_running(const Sandbox& sandbox, const Seen& seen) {
   const bool durable = sandbox.lifecycle.durable;
   if (seen.vm == VmReport::dead) return durable ? Step::salvage : Step::declare_lost;
   if (seen.vm == VmReport::missing) return durable ? Step::fall_back : Step::declare_lost;
-  if (!sandbox.is_running()) return Step::pause;
+  if (!sandbox.is_running()) return sandbox.companion_of ? Step::abandon : Step::pause;
   if (has_come(sandbox.deadline, seen)) return Step::time_out;
   return seen.idle ? Step::doze : Step::none;
 }

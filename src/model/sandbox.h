@@ -84,6 +84,8 @@ struct Sandbox {
   Previews previews;
   std::string template_name;  // Empty if it was made from a snapshot.
   bool is_builder = false;    // It runs the steps of a build, and is not listed.
+  // It runs that sandbox's browser. No caller can name it, and it is never checkpointed.
+  std::optional<SandboxId> companion_of;
 
   bool is_running() const {
     return wanted == Wanted::running && state == SandboxState::running && !rollback_to;

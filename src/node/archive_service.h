@@ -31,6 +31,8 @@ class ArchiveService {
   // not arrived. Code::not_found if the checkpoint is not in the pool.
   virtual Task<Result<void>> upload(Upload job) = 0;
 
+  // Looks afresh whether the store has all of it.
+  virtual Task<Result<void>> verify(CheckpointId id, ArchiveAccess access) = 0;
   virtual Task<Result<void>> remove_object(std::string key) = 0;
 };
 

@@ -49,6 +49,7 @@ Task<Result<void>> Node::bring_up(Listener& listener) {
   const auto executor = co_await this_executor;
   const auto& host = config_.host;
   listener_ = &listener;
+  host.gateways->lender = &listener;
   CO_TRY_LET(cgroup_limits, co_await host.supervisor->greet());
   cgroup_limits_ = cgroup_limits;
   CO_TRY_LET(adopted, co_await adopt_leftovers(host));
@@ -124,6 +125,7 @@ Task<Result<void>> Node::choose_backend() {
 
 Task<void> Node::shutdown() {
   if (std::exchange(listener_, nullptr) == nullptr) co_return;
+  config_.host.gateways->lender = nullptr;
   if (room_) co_await room_->stop();
   // A boot that was cut short, as that of bring_up() may have been, leaves its VM.
   const bool cut_short = !warm_pools_ || co_await built_ins_->stop();

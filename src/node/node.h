@@ -68,6 +68,7 @@ class Node final : public Service {
   Task<Result<std::vector<CheckpointId>>> list_checkpoints() override;
   Task<Result<bool>> remove_checkpoint(CheckpointId id) override;
   Task<Result<void>> set_checkpoint_aside(CheckpointId id) override;
+  Task<Result<void>> wipe_free_space() override;
   ArchiveService& archive() override;
   Task<Result<Status>> status() override;
   Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId id, Use use) override;

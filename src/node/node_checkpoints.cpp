@@ -84,6 +84,8 @@ Task<Result<void>> Node::set_checkpoint_aside(CheckpointId id) {
   co_return ok();
 }
 
+Task<Result<void>> Node::wipe_free_space() { return config_.host.supervisor->wipe_pool(); }
+
 ArchiveService& Node::archive() { return *archiver_; }
 
 }  // namespace airlock::node

@@ -12,6 +12,7 @@
 #include "model/egress/decision.h"
 #include "model/egress/policy.h"
 #include "model/templates/template.h"
+#include "model/egress/secret_request.h"
 
 // All that control and a node know of each other: one interface each way, whose arguments and
 // results are plain data or streams of frames, so that a network can be put between them.
@@ -149,6 +150,8 @@ class Service {
   // False while a VM or an upload still uses it. One that is not here counts as removed.
   virtual Task<Result<bool>> remove_checkpoint(CheckpointId id) = 0;
   virtual Task<Result<void>> set_checkpoint_aside(CheckpointId id) = 0;
+  // Leaves nothing of removed files in the free blocks of a pool that is an image.
+  virtual Task<Result<void>> wipe_free_space() = 0;
 
   virtual ArchiveService& archive() = 0;
 
@@ -165,6 +168,8 @@ class Listener {
 
   virtual Task<void> sandbox_died(HeldSandbox sandbox) = 0;
 
+  // The request is as a gateway told of it. It must not be cancelled.
+  virtual Task<egress::SecretAnswer> lend_secrets(SandboxId id, egress::SecretRequest request) = 0;
   // That any checkpoint needs, in the pool or not.
   virtual Task<Result<std::vector<RuntimeId>>> runtimes_in_use() = 0;
 

@@ -108,6 +108,11 @@ Task<Result<void>> Client::grow_pool() {
   co_return ok();
 }
 
+Task<Result<void>> Client::wipe_pool() {
+  CO_TRY(co_await ask({.operation = Operation::wipe_pool}));
+  co_return ok();
+}
+
 Task<Result<void>> Client::unmount_pool() {
   CO_TRY(co_await ask({.operation = Operation::unmount_pool}));
   co_return ok();

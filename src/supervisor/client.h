@@ -60,6 +60,7 @@ class Client {
   Task<Result<Fd>> install_image(const std::string& name);
 
   Task<Result<void>> grow_pool();
+  Task<Result<void>> wipe_pool();
   Task<Result<void>> unmount_pool();
   Task<Result<void>> discard_runtime(RuntimeId runtime);
 

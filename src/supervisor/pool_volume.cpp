@@ -131,6 +131,24 @@ Result<void> grow_pool(const Layout& layout, std::optional<uint64_t> max_size) {
   return fill_image(layout);
 }
 
+Result<void> wipe_pool(const Layout& layout) {
+  if (!exists(layout.pool_image())) return {};
+  TRY_LET(pool, open_file(layout.pool(), O_RDONLY | O_DIRECTORY));
+  TRY_LET(image, open_file(layout.pool_image(), O_RDWR));
+  TRY_LET(size, file_size(image.get()));
+  // A block is free only after the commit that follows its last use.
+  for (int commit = 0; commit < 2; ++commit) {
+    if (syncfs(pool.get()) != 0) return fail_errno("sync the pool");
+  }
+  fstrim_range everything{.len = UINT64_MAX};
+  Result<void> trimmed;
+  if (ioctl(pool.get(), FITRIM, &everything) != 0) trimmed = fail_errno("trim the pool");
+  if (fallocate(image.get(), 0, 0, static_cast<off_t>(size)) != 0) {
+    return fail_errno("reserve the pool's room again");
+  }
+  return trimmed;
+}
+
 Result<void> unmount_pool(const Layout& layout) {
   if (!exists(layout.pool_image()) || !is_mounted(layout)) return {};
   // The kernel closes an ended process's files a moment after it says that it has ended.

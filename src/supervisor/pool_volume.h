@@ -9,7 +9,7 @@
 
 // The pool holds disks and checkpoints, and must be able to reflink them. It is a folder if the
 // data directory can do that, and otherwise a btrfs image that is mounted there. The image is
-// preallocated and never trimmed, so a full host disk cannot turn it read-only.
+// preallocated, so a full host disk cannot turn it read-only.
 namespace airlock::supervisor {
 
 // The image grows by this much, whenever less than this is free in it.
@@ -20,6 +20,9 @@ Result<void> mount_pool(const Layout& layout, std::optional<uint64_t> max_size);
 
 // Code::no_space if the limit or the host's disk allows no more.
 Result<void> grow_pool(const Layout& layout, std::optional<uint64_t> max_size);
+
+// Zeroes the free blocks of an image, which stays preallocated.
+Result<void> wipe_pool(const Layout& layout);
 
 Result<void> unmount_pool(const Layout& layout);
 

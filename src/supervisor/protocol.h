@@ -28,6 +28,7 @@ enum class Operation : uint8_t {
   connect_gateway,
   remove_gateway,
   grow_pool,
+  wipe_pool,
   unmount_pool,
   discard_runtime,
   install_image,  // -> a pipe with what its recipe prints

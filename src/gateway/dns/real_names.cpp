@@ -31,7 +31,7 @@ egress::Destination RealNames::by_name_if_ruled(const egress::Rights& rights,
     egress::Destination named{name, destination.port};
     if (judge_lookup(rights, name) == egress::Lookup::invent &&
         judge_connection(rights, named).verdict.allowed &&
-        (!is_allowed || !headers_for(rights, name).empty())) {
+        (!is_allowed || !headers_for(rights, name).empty() || involves_secrets(rights, named))) {
       return named;
     }
   }

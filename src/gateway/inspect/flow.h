@@ -5,6 +5,7 @@
 #include "model/egress/judge.h"
 #include "net/stream.h"
 #include "net/tls.h"
+#include "model/egress/secret_request.h"
 
 namespace airlock::gateway {
 
@@ -27,6 +28,9 @@ class Flow {
 
   // A certificate for the host that the guest trusts.
   virtual Task<Result<net::TlsIdentity>> identity_for(egress::Host host) = 0;
+
+  // The secrets for one request, whose use has been logged.
+  virtual Task<egress::SecretAnswer> borrow(egress::SecretRequest request) = 0;
 
   // Logs a decision about the destination. Any reason but "allowed" is a refusal.
   virtual void record(std::string_view protocol, std::string_view reason,

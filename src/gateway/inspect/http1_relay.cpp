@@ -12,6 +12,7 @@ using namespace net::http1;
 using Kind = Framing::Kind;
 
 constexpr int max_interim_responses = 16;
+constexpr size_t max_batch_bytes = 64 * KiB;
 
 Reader reader_of(net::Stream& stream, std::string_view already_read = {}) {
   return Reader([&stream](std::span<char> room) { return stream.read_some(room); }, already_read);
@@ -19,24 +20,44 @@ Reader reader_of(net::Stream& stream, std::string_view already_read = {}) {
 
 // Sends `head`, then the body with its framing written anew. Code::gone if `to` has hung up.
 Task<Result<void>> pass_message(std::string head, Reader& from, Framing in, net::Stream& to,
-                                Framing out, bool& begun) {
+                                Framing out, bool& begun, ReplyMask* mask = nullptr) {
   BodyDecoder decoder(in);
   BodyEncoder encoder(out);
-  for (std::string batch = std::move(head);;) {
-    CO_TRY_LET(piece, decoder.take(from.unread()));
-    if (!piece.empty()) {
-      CO_TRY_LET(wrapping, encoder.wrap_piece(piece.size()));
-      batch.append(wrapping.before).append(piece).append(wrapping.after);
-      continue;
-    }
-    if (decoder.done()) batch += encoder.finish().value_or("");
+  std::string batch = std::move(head);
+  std::string masked;
+  const auto add = [&](std::string_view piece) -> Result<void> {
+    if (piece.empty()) return ok();
+    TRY_LET(wrapping, encoder.wrap_piece(piece.size()));
+    batch.append(wrapping.before).append(piece).append(wrapping.after);
+    return ok();
+  };
+  const auto send = [&]() -> Task<Result<void>> {
+    CO_TRY(add(std::exchange(masked, {})));
+    if (batch.empty()) co_return ok();
     begun = true;
     if (!co_await to.write_all(batch)) co_return fail(Code::gone, "the peer has hung up");
-    if (decoder.done()) co_return ok();
     batch.clear();
+    co_return ok();
+  };
+  for (;;) {
+    CO_TRY_LET(piece, decoder.take(from.unread()));
+    if (!piece.empty()) {
+      if (mask == nullptr) CO_TRY(add(piece));
+      while (mask != nullptr && !piece.empty()) {
+        CO_TRY(mask->pass(piece, masked));
+        if (masked.size() >= max_batch_bytes) CO_TRY(co_await send());
+      }
+      continue;
+    }
+    if (decoder.done()) break;
+    CO_TRY(co_await send());
     CO_TRY_LET(count, co_await from.fill());
     if (count == 0) CO_TRY(decoder.take_end_of_input());
   }
+  if (mask != nullptr) CO_TRY(mask->finish(masked));
+  CO_TRY(add(std::exchange(masked, {})));
+  batch += encoder.finish().value_or("");
+  co_return co_await send();
 }
 
 class Http1Relay {
@@ -50,7 +71,7 @@ class Http1Relay {
   }
 
   Task<void> run() {
-    flow_.reconsider = [this] { return !asked_ || screened().has_value(); };
+    flow_.reconsider = [this] { return !asked_ || (screened() && secrecy_.is_granted_by(flow_.rights())); };
     const OnExit leave([this] { flow_.reconsider = nullptr; });
     Next next = Next::request;
     while (next == Next::request) next = co_await serve_one();
@@ -87,6 +108,7 @@ class Http1Relay {
 
   Task<Next> serve_one() {
     asked_.reset();
+    secrecy_ = {};
     const auto text = co_await unless(until_idle_too_long(), from_guest_.read_head(max_head_bytes));
     if (!text || (!*text && text->error().code != Code::too_large)) co_return Next::close;
     auto parsed = text->and_then(parse_raw_request);
@@ -103,6 +125,11 @@ class Http1Relay {
       request = screened();
     }
     if (!request) co_return co_await refuse(request.error());
+    if (involves_secrets(flow_.rights(), flow_.destination())) {
+      auto secrecy = co_await add_secrets(flow_, origin_.link, *request);
+      if (!secrecy) co_return co_await refuse(secrecy.error());
+      secrecy_ = std::move(*secrecy);
+    }
     co_return co_await forward(std::move(*request));
   }
 
@@ -150,9 +177,15 @@ class Http1Relay {
     if (next && *next) co_return request_sent_ ? **next : Next::close;
     if (response_begun_) co_return Next::reset;
     request_sent_ = false;
-    if (next) co_return co_await answer(refusal_of(next->error(), flow_.destination()));
+    if (next) co_return co_await answer(refusal_of(without_echoes(next->error()), flow_.destination()));
     if (guests_fault->code != Code::invalid_argument) co_return Next::reset;
     co_return co_await refuse(malformed_request(guests_fault->message));
+  }
+
+  // It may quote what the origin sent.
+  Error without_echoes(Error error) const {
+    if (secrecy_.mask) error.message = secrecy_.mask->mask(error.message);
+    return error;
   }
 
   // Ends only if the guest fails. An origin that stops reading may still have an answer.
@@ -181,11 +214,15 @@ class Http1Relay {
       net::ResponseHead& head = response.head;
       const bool is_websocket = wants_websocket_ && head.headers.lists("Upgrade", "websocket");
       screen_response(head.headers);
+      if (secrecy_.mask) secrecy_.mask->mask_fields(head.headers);
       if (head.status >= 200) co_return co_await pass_final_response(std::move(response));
 
       if (head.status == 101 && !is_websocket) {
         co_return fail(Code::protocol, "it switched to a protocol that is not WebSocket");
       }
+      if (head.status == 101 && secrecy_.mask) {
+ CO_TRY(secrecy_.mask->prepare_for_websocket(head.headers));
+ }
       if (head.status == 101) head.headers.add("Upgrade", "websocket");
       CO_TRY_LET(interim_head, format_interim(head));
       if (version_ == Version::http11) CO_TRY(co_await guest_.write_all(interim_head));
@@ -196,20 +233,28 @@ class Http1Relay {
 
   Task<Result<Next>> pass_final_response(Parsed<net::ResponseHead> response) {
     Framing out = response.framing;
+    ReplyMask* mask = out.kind == Kind::none ? nullptr : secrecy_.mask.get();
+    if (mask != nullptr) CO_TRY(mask->prepare_for_body(response.head.headers));
+    if (mask != nullptr && mask->changes_length() && out.kind == Kind::sized) out = {Kind::chunked};
     if (out.kind == Kind::chunked && version_ == Version::http10) out = {Kind::until_close};
     // The answer to HEAD states the length of the body that it leaves out.
     const auto length =
         parse_integer<uint64_t>(response.head.headers.get("Content-Length").value_or(""));
     const Framing stated = out.kind == Kind::none && length ? Framing::sized(*length) : out;
-    const Reuse reuse = reuse_ == Reuse::close ? Reuse::close : response.reuse;
+    const Reuse reuse = reuse_ == Reuse::close || out.kind == Kind::until_close ? Reuse::close : response.reuse;
     CO_TRY_LET(head, format_response(response.head, stated, reuse));
     CO_TRY(co_await pass_message(std::move(head), *from_origin_, response.framing, guest_, out,
-                                 response_begun_));
+                                 response_begun_, mask));
     co_return reuse == Reuse::close ? Next::close : Next::request;
   }
 
   Task<void> tunnel() {
-    if (co_await guest_.write_all(from_origin_->unread()) &&
+    std::string early(from_origin_->unread());
+    if (secrecy_.mask) {
+      origin_.stream =
+          masked_stream(std::move(origin_.stream), *secrecy_.mask, std::exchange(early, {}));
+    }
+    if (co_await guest_.write_all(early) &&
         co_await origin_.stream->write_all(from_guest_.unread())) {
       from_guest_.release();
       from_origin_->release();
@@ -225,6 +270,7 @@ class Http1Relay {
 
   // Of the request under way.
   std::optional<Request> asked_;
+  Secrecy secrecy_;
   Version version_ = Version::http11;
   Reuse reuse_ = Reuse::keep_alive;
   Framing framing_;

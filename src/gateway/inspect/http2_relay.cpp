@@ -1,5 +1,7 @@
 #include <map>
 
+#include <deque>
+
 #include "base/on_exit.h"
 #include "gateway/inspect/http2_session.h"
 #include "gateway/inspect/relay.h"
@@ -13,7 +15,7 @@ using Fault = Http2Session::Fault;
 
 // One side's stream of an exchange, and what waits to be sent on it.
 struct Leg {
-  int32_t stream = 0;  // Stays 0 on the origin's side if the gateway answers.
+  int32_t stream = 0;  // On the origin's side, 0 unless the request has been sent.
   bool open = false;
   std::string waiting;
   size_t sent = 0;  // Of `waiting`.
@@ -58,6 +60,8 @@ struct Exchange {
   Request asked;  // Its headers are not kept.
   Leg guest;
   Leg origin;
+  Secrecy secrecy;
+  std::string masked;  // Of the reply: taken from `guest.waiting`, and not yet sent.
 };
 
 Result<Request> request_of(const net::Headers& fields) {
@@ -80,12 +84,19 @@ class Http2Relay {
   Task<void> run(net::Stream& guest) {
     flow_.reconsider = [this] { return drop_revoked(); };
     const OnExit leave([this] { flow_.reconsider = nullptr; });
-    co_await race(guest_.session.run(guest), run_origin());
+    co_await race(guest_.session.run(guest), serve_origin());
     upstream_.stream.reset();
     co_await net::close_gently(guest, patient_deadline(linger_time));
   }
 
  private:
+  // A request that waits for its secrets.
+  struct Waiting {
+    std::weak_ptr<Exchange> exchange;
+    net::Headers fields;
+    Body body;
+  };
+
   class Side final : public Http2Session::Listener {
    public:
     Side(Http2Relay& relay, Http2Session::Role role, Leg Exchange::* leg)
@@ -103,6 +114,9 @@ class Http2Relay {
         relay_.take_response(*exchange, std::move(headers), body);
       } else if (exchange != nullptr) {
         headers.remove("host");
+        if (this == &relay_.origin_ && exchange->secrecy.mask) {
+ exchange->secrecy.mask->mask_fields(headers);
+ }
         other().leg(*exchange).trailers = std::move(headers);
       }
     }
@@ -123,7 +137,7 @@ class Http2Relay {
       Exchange* exchange = find(stream);
       if (exchange == nullptr || !other().leg(*exchange).open) return;
       other().leg(*exchange).ended = true;
-      other().session.resume(other().leg(*exchange).stream);
+      other().resume(*exchange);
     }
 
     void on_closed(int32_t stream, uint32_t fault) override {
@@ -136,7 +150,7 @@ class Http2Relay {
       } else if (!exchange.guest.ended) {
         // The guest gets all that the origin sent, and then the origin's own reason.
         exchange.guest.fault = fault;
-        if (exchange.guest.waiting.empty()) relay_.abandon(exchange, fault);
+        if (exchange.guest.waiting.empty() && exchange.masked.empty()) relay_.abandon(exchange, fault);
       }
     }
 
@@ -148,17 +162,26 @@ class Http2Relay {
       Exchange* exchange = find(stream);
       if (exchange == nullptr || !leg(*exchange).open) return {};
       Leg& ours = leg(*exchange);
-      const size_t count = ours.waiting.copy(room.data(), room.size(), ours.sent);
-      release(*exchange, count);
-      if (count == 0 && ours.fault) relay_.abandon(*exchange, *ours.fault);
-      if (!ours.ended || !ours.waiting.empty()) return {count};
-      return {count, true, std::move(ours.trailers)};
+      const bool is_masked = this == &relay_.guest_ && exchange->secrecy.mask;
+      const auto count = is_masked ? take_masked(*exchange, room) : take_plain(*exchange, room);
+      if (!count || (*count == 0 && ours.fault)) {
+        relay_.abandon(*exchange, ours.fault.value_or(Fault::internal));
+        return {};
+      }
+      if (!ours.ended || !ours.waiting.empty() || (is_masked && !exchange->masked.empty())) {
+        return {*count};
+      }
+      return {*count, true, std::move(ours.trailers)};
     }
 
     void hold(Exchange& exchange, std::string_view bytes) {
       leg(exchange).waiting += bytes;
       exchange.holding.add(bytes.size());
-      session.resume(leg(exchange).stream);
+      resume(exchange);
+    }
+
+    void resume(Exchange& exchange) {
+      if (leg(exchange).stream > 0) session.resume(leg(exchange).stream);
     }
 
     // Nothing more is sent on its leg.
@@ -178,6 +201,33 @@ class Http2Relay {
       return found == exchanges.end() ? nullptr : found->second.get();
     }
 
+    Result<size_t> take_plain(Exchange& exchange, std::span<char> room) {
+      const size_t count = leg(exchange).waiting.copy(room.data(), room.size(), leg(exchange).sent);
+      release(exchange, count);
+      return count;
+    }
+
+    Result<size_t> take_masked(Exchange& exchange, std::span<char> room) {
+      const Leg& ours = leg(exchange);
+      ReplyMask& mask = *exchange.secrecy.mask;
+      std::string& masked = exchange.masked;
+      const size_t held = masked.size();
+      const OnExit count_held([&] {
+        exchange.holding.add(masked.size());
+        exchange.holding.give_back(held);
+      });
+      while (masked.size() < room.size() && !ours.waiting.empty()) {
+        auto rest = std::string_view(ours.waiting).substr(ours.sent);
+        const size_t before = rest.size();
+        TRY(mask.pass(rest, masked));
+        release(exchange, before - rest.size());
+      }
+      if (ours.ended && ours.waiting.empty()) TRY(mask.finish(masked));
+      const size_t count = masked.copy(room.data(), room.size());
+      masked.erase(0, count);
+      return count;
+    }
+
     // Only now may the other side send as much again, so a slow reader slows the writer.
     void release(Exchange& exchange, size_t count) {
       Leg& ours = leg(exchange);
@@ -193,6 +243,8 @@ class Http2Relay {
     Http2Relay& relay_;
     Leg Exchange::* leg_;
   };
+
+  Task<void> serve_origin() { co_await race(run_origin(), add_secrets_in_turn()); }
 
   Task<void> run_origin() {
     if (!upstream_.stream) {
@@ -224,19 +276,57 @@ class Http2Relay {
       guest_.session.go_away();  // A new connection is judged anew.
       return;
     }
-    const auto request = asked ? screen(flow_.rights(), flow_.destination(), *asked)
-                               : tl::unexpected(malformed_request(asked.error().message));
+    const auto request = screened(fields);
     if (!request) {
-      flow_.record("http", request.error().reason, exchange->asked.method, exchange->asked.path());
-      answer(*exchange, request.error());
-      return;
+      refuse(*exchange, request.error());
+    } else if (!involves_secrets(flow_.rights(), flow_.destination())) {
+      forward(exchange, *request, body);
+    } else {
+      exchange->origin.open = true;  // Its body waits there.
+      std::erase_if(waiting_, [](const Waiting& each) { return each.exchange.expired(); });
+      waiting_.push_back({exchange, fields, body});
+      arrived_.notify_all();
     }
+  }
 
-    net::Headers headers{{":method", request->method},
+  tl::expected<Request, Refusal> screened(const net::Headers& fields) const {
+    auto asked = request_of(fields);
+    if (!asked) return tl::unexpected(malformed_request(asked.error().message));
+    return screen(flow_.rights(), flow_.destination(), std::move(*asked));
+  }
+
+  Task<void> add_secrets_in_turn() {
+    for (;;) {
+      while (waiting_.empty()) co_await arrived_.wait();
+      const Waiting next = std::move(waiting_.front());
+      waiting_.pop_front();
+      const auto exchange = next.exchange.lock();
+      if (!exchange) continue;
+      auto request = screened(next.fields);
+      auto secrecy = request ? co_await add_secrets(flow_, upstream_.link, *request)
+                             : tl::unexpected(request.error());
+      if (!exchange->guest.open) continue;
+      if (secrecy) {
+        exchange->secrecy = std::move(*secrecy);
+        forward(exchange, *request, next.body);
+      } else {
+        origin_.shut(*exchange);
+        refuse(*exchange, secrecy.error());
+      }
+    }
+  }
+
+  void refuse(Exchange& exchange, const Refusal& refusal) {
+    flow_.record("http", refusal.reason, exchange.asked.method, exchange.asked.path());
+    answer(exchange, refusal);
+  }
+
+  void forward(const std::shared_ptr<Exchange>& exchange, const Request& request, Body body) {
+    net::Headers headers{{":method", request.method},
                          {":scheme", "https"},
-                         {":authority", request->authority},
-                         {":path", request->target}};
-    for (const auto& [name, value] : request->headers) headers.add(name, value);
+                         {":authority", request.authority},
+                         {":path", request.target}};
+    for (const auto& [name, value] : request.headers) headers.add(name, value);
     // A stream that the guest has reset stays here until the origin has heard of it.
     const bool has_room = upstream_.stream && origin_.exchanges.size() < 2 * max_streams;
     const int32_t onward = has_room ? origin_.session.request(headers, body) : 0;
@@ -244,18 +334,26 @@ class Http2Relay {
       abandon(*exchange, Fault::refused);
       return;
     }
-    flow_.record("http", "allowed", request->method, request->path());
-    exchange->origin = {.stream = onward, .open = true};
+    flow_.record("http", "allowed", request.method, request.path());
+    exchange->origin.stream = onward;
+    exchange->origin.open = true;
     origin_.exchanges.emplace(onward, exchange);
   }
 
   void take_response(Exchange& exchange, net::Headers headers, Body body) {
     if (!exchange.guest.open) return;
     screen_response(headers);
+    auto& mask = exchange.secrecy.mask;
+    if (mask) mask->mask_fields(headers);
     if (headers.get(":status")->starts_with('1')) {
       guest_.session.respond_for_now(exchange.guest.stream, headers);
-    } else {
+      return;
+    }
+    const auto readable = mask && body == Body::follows ? mask->prepare_for_body(headers) : ok();
+    if (readable) {
       guest_.session.respond(exchange.guest.stream, headers, body);
+    } else {
+      abandon(exchange, Fault::internal);
     }
   }
 
@@ -273,15 +371,19 @@ class Http2Relay {
     for (Side* side : {&guest_, &origin_}) {
       if (!side->leg(exchange).open) continue;
       side->shut(exchange);
-      side->session.reset(side->leg(exchange).stream, fault);
+      if (const int32_t stream = side->leg(exchange).stream) side->session.reset(stream, fault);
     }
   }
 
   bool drop_revoked() {
     for (const auto& [stream, exchange] : guest_.exchanges) {
       const Request& asked = exchange->asked;
-      if (exchange->origin.stream == 0 || !exchange->guest.open) continue;
-      if (screen(flow_.rights(), flow_.destination(), asked)) continue;
+      const bool has_passed = exchange->origin.stream > 0 || exchange->origin.open;
+      if (!has_passed || !exchange->guest.open) continue;
+      if (screen(flow_.rights(), flow_.destination(), asked) &&
+          exchange->secrecy.is_granted_by(flow_.rights())) {
+        continue;
+      }
       flow_.record("http", "revoked", asked.method, asked.path());
       abandon(*exchange, Fault::cancel);
     }
@@ -290,6 +392,8 @@ class Http2Relay {
 
   Flow& flow_;
   Origin upstream_;
+  std::deque<Waiting> waiting_;
+  Condition arrived_;
   Side guest_{*this, Http2Session::Role::server, &Exchange::guest};
   Side origin_{*this, Http2Session::Role::client, &Exchange::origin};
 };

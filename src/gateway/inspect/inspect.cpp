@@ -80,7 +80,8 @@ Task<void> terminate(Flow& flow, net::StreamPtr guest, ClientHello hello, std::s
   const auto offers = [&](auto name) { return std::ranges::count(hello.protocols, name) > 0; };
   std::string protocol = offers(http2) && !offers(http1) ? http2 : http1;
   Origin origin{.refusal = std::move(refusal),
-                .connect = [&flow] { return secure_http1_origin(flow); }};
+                .connect = [&flow] { return secure_http1_origin(flow); },
+ .link = Link::verified};
   // Which version the guest gets is the origin's choice, so where there is one it is asked first.
   if (!origin.refusal && offers(http2)) {
     std::vector<std::string> protocols = {http2};

@@ -5,6 +5,7 @@
 
 #include "gateway/inspect/flow.h"
 #include "gateway/inspect/screening.h"
+#include "gateway/secrets/injection.h"
 
 // Each connection of the guest's has at most one to its origin, in the same version of HTTP, so
 // nothing is translated and nothing is shared. Every head is parsed, judged and written anew.
@@ -16,6 +17,7 @@ struct Origin {
 
   // For HTTP/1.1, when a request has passed and there is no stream.
   std::function<Task<Result<net::StreamPtr>>()> connect;
+  Link link = Link::cleartext;
 };
 
 // Both serve the connection to its end.

@@ -4,11 +4,11 @@
 #include <set>
 
 #include "base/text.h"
+#include "model/secrets/names.h"
 
 namespace airlock::gateway {
 namespace {
 
-// Servers and their front ends let these say which host, method or path is really meant.
 constexpr std::string_view host_overrides = "x-forwarded-host x-host x-forwarded-server forwarded";
 constexpr std::string_view request_overrides =
     "x-http-method-override x-http-method x-method-override x-original-url x-rewrite-url";
@@ -49,7 +49,7 @@ std::string in_ascii(std::string_view target) {
 }  // namespace
 
 Refusal refusal_of(const egress::Verdict& verdict) {
-  return {403, verdict.reason, verdict.explanation};
+  return {403, std::string(verdict.reason), verdict.explanation};
 }
 
 Refusal malformed_request(std::string explanation) {
@@ -66,12 +66,16 @@ Refusal refusal_of(const Error& error, const egress::Destination& destination) {
 }
 
 net::Response response_for(const Refusal& refusal) {
-  return {refusal.status,
+  net::Response response{refusal.status,
           {{"Content-Type", "text/plain; charset=utf-8"},
            {"X-Content-Type-Options", "nosniff"},
            {"Cache-Control", "no-store"},
-           {"X-Airlock-Reason", std::string(refusal.reason)}},
+           {"X-Airlock-Reason", refusal.reason}},
           fmt::format("Airlock: {}\n", printable(refusal.explanation, 2000))};
+  if (refusal.retry_after_seconds > 0) {
+    response.headers.add("Retry-After", std::to_string(refusal.retry_after_seconds));
+  }
+  return response;
 }
 
 tl::expected<Request, Refusal> screen(const egress::Rights& rights,
@@ -93,26 +97,35 @@ tl::expected<Request, Refusal> screen(const egress::Rights& rights,
   if (!judged.verdict.allowed) return tl::unexpected(refusal_of(judged.verdict));
 
   const auto added = headers_for(rights, destination.host);
-  if (!added.empty() && (net::equals_ignoring_case(request.method, "TRACE") ||
+  if ((!added.empty() || involves_secrets(rights, destination)) && (net::equals_ignoring_case(request.method, "TRACE") ||
                          net::equals_ignoring_case(request.method, "TRACK"))) {
-    return tl::unexpected(Refusal{403, "trace", "TRACE would show the headers that a rule sets."});
+    return tl::unexpected(Refusal{403, "trace", "TRACE would show the headers that are set for this host."});
   }
 
   request.target.replace(0, request.path().size(), judged.path);
   remove_hop_by_hop(request.headers);
   const auto remove_overrides = [&] {
-    remove_all(request.headers, host_overrides);
-    if (judged.limited) remove_all(request.headers, request_overrides);
+    remove_host_overrides(request.headers);
+    if (judged.limited) remove_request_overrides(request.headers);
   };
   remove_overrides();
   for (const auto& [name, value] : added) {
-    remove_all(request.headers, plain_name(name));
-    request.headers.add(name, value);
+    replace_header(request.headers, name, value);
+    if (!references_in(value).empty()) request.headers.remove(name);  // add_secrets() sets it.
   }
   // Whoever writes a sandbox's rules is held to the ceiling as well.
   if (rights.ceiling) remove_overrides();
   return request;
 }
+
+void replace_header(net::Headers& headers, const std::string& name, const std::string& value) {
+  remove_all(headers, plain_name(name));
+  headers.add(name, value);
+}
+
+void remove_host_overrides(net::Headers& headers) { remove_all(headers, host_overrides); }
+
+void remove_request_overrides(net::Headers& headers) { remove_all(headers, request_overrides); }
 
 void screen_response(net::Headers& headers) {
   remove_hop_by_hop(headers);

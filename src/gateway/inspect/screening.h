@@ -21,8 +21,9 @@ struct Request {
 // What the gateway answers in the origin's place.
 struct Refusal {
   int status = 403;
-  std::string_view reason;
+  std::string reason;
   std::string explanation;
+  int64_t retry_after_seconds = 0;
 };
 
 Refusal refusal_of(const egress::Verdict& verdict);
@@ -38,5 +39,11 @@ tl::expected<Request, Refusal> screen(const egress::Rights& rights,
                                       const egress::Destination& destination, Request request);
 
 void screen_response(net::Headers& headers);
+
+// Takes out the guest's copies first, however they are spelled.
+void replace_header(net::Headers& headers, const std::string& name, const std::string& value);
+// Servers and their front ends let some headers say which host, method or path is really meant.
+void remove_host_overrides(net::Headers& headers);
+void remove_request_overrides(net::Headers& headers);
 
 }  // namespace airlock::gateway

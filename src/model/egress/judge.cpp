@@ -4,6 +4,7 @@
 
 #include "model/egress/path.h"
 #include "model/egress/private_addresses.h"
+#include "model/secrets/names.h"
 
 namespace airlock::egress {
 namespace {
@@ -123,8 +124,11 @@ Fit fit_of(const Policy& policy, const Destination& to, std::string_view method,
 }  // namespace
 
 Lookup judge_lookup(const Rights& rights, const HostName& name) {
-  return std::max(lookup_under(rights.policy, name),
-                  rights.ceiling ? lookup_under(*rights.ceiling, name) : Lookup::forward);
+  const bool has_secret =
+      any_of(rights.secret_hosts, [&](const Rule& rule) { return names(rule, name); });
+  return std::max({lookup_under(rights.policy, name),
+                   rights.ceiling ? lookup_under(*rights.ceiling, name) : Lookup::forward,
+                   has_secret ? Lookup::invent : Lookup::forward});
 }
 
 Passage judge_connection(const Rights& rights, const Destination& destination) {
@@ -143,7 +147,8 @@ Passage judge_connection(const Rights& rights, const Destination& destination) {
   const bool sets_headers = destination.transport == Transport::tcp &&
                             is_web_port(destination.port) &&
                             header_rule_for(policy, destination.host) != nullptr;
-  return {allowed(), sets_headers ? Handling::inspect : std::max(*own, *roof)};
+  const bool must_inspect = sets_headers || involves_secrets(rights, destination);
+  return {allowed(), must_inspect ? Handling::inspect : std::max(*own, *roof)};
 }
 
 Verdict vet_address(const std::vector<Cidr>& allow_private, const Dialled& dialled) {
@@ -209,6 +214,27 @@ RequestVerdict judge_request(const Rights& rights, const Destination& destinatio
 std::map<std::string, std::string> headers_for(const Rights& rights, const Host& host) {
   const HeaderRule* rule = header_rule_for(rights.policy, host);
   return rule != nullptr ? rule->headers : std::map<std::string, std::string>();
+}
+
+std::set<std::string> references_of(const Policy& policy) {
+  std::set<std::string> references;
+  for (const HeaderRule& rule : policy.header_rules) {
+    for (const auto& [name, value] : rule.headers) {
+      for (auto& each : references_in(value)) references.insert(std::move(each));
+    }
+  }
+  return references;
+}
+
+bool involves_secrets(const Rights& rights, const Destination& destination) {
+  if (any_of(rights.secret_hosts, [&](const Rule& rule) { return applies(rule, destination); })) {
+    return true;
+  }
+  const HeaderRule* rule = header_rule_for(rights.policy, destination.host);
+  return rule != nullptr && destination.transport == Transport::tcp &&
+         is_web_port(destination.port) && any_of(rule->headers, [](const auto& header) {
+           return !references_in(header.second).empty();
+         });
 }
 
 std::string rule_for(const Destination& destination, std::string_view method,

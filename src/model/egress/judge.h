@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include <set>
+
 #include "model/egress/destination.h"
 #include "model/egress/policy.h"
 
@@ -62,6 +64,11 @@ RequestVerdict judge_request(const Rights& rights, const Destination& destinatio
 
 // The headers to set on each request to the host.
 std::map<std::string, std::string> headers_for(const Rights& rights, const Host& host);
+
+// The secrets that its rules refer to.
+std::set<std::string> references_of(const Policy& policy);
+// Whether each request there is put to control, which may add secrets to it.
+bool involves_secrets(const Rights& rights, const Destination& destination);
 
 // The rule, as text, that allows a destination. With a method and a path, for those alone.
 std::string rule_for(const Destination& destination, std::string_view method = "",

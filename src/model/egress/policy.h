@@ -58,7 +58,10 @@ struct Policy {
 struct Rights {
   Policy policy;
   std::optional<Policy> ceiling;  // The project's.
-  uint64_t revision = 0;          // Rises with each change of either.
+  uint64_t revision = 0;          // Rises with each change of any part.
+  std::vector<Rule> secret_hosts;  // Of the secrets that are attached to the sandbox.
+  // One for each secret that it may use. An exchange is cut when one that it used is taken away.
+  std::vector<std::string> grants;
   bool operator==(const Rights&) const = default;
 };
 

@@ -6,6 +6,7 @@
 #include "model/egress/judge.h"
 #include "model/egress/policy_json.h"
 #include "model/egress/rule_text.h"
+#include "model/secrets/names.h"
 
 namespace airlock::egress {
 namespace {
@@ -32,25 +33,6 @@ bool is_listed(std::string_view words, std::string_view word) {
 
 bool includes(const HostPattern& outer, const HostPattern& inner) {
   return outer == inner || (outer.beneath && inner.name.is_under(outer.name));
-}
-
-Result<void> check_header(std::string_view name, std::string_view value) {
-  const auto lower = to_lower(name);
-  const bool is_token =
-      !name.empty() &&
-      lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789!#$%&'*+-.^_`|~") ==
-          std::string::npos;
-  const char* fault = nullptr;
-  if (!is_token || is_listed(reserved_headers, lower)) fault = "is not one that a rule can set";
-  if (!all_of(value, [](uint8_t c) { return c >= ' ' && c != 0x7f; }) || trim(value) != value) {
-    fault = "holds a control character, or a space at one end";
-  }
-  if (name.size() + value.size() > max_header_bytes) fault = "is too long";
-  if (value.find("${e2b.") != std::string_view::npos) {
-    fault = "names a secret or an identity token, which Airlock does not support yet";
-  }
-  if (fault == nullptr) return ok();
-  return fail(Code::invalid_argument, "the header \"{}\" {}", printable(name, 64), fault);
 }
 
 Result<void> check_header_rule(const HeaderRule& rule, const Policy& policy) {
@@ -94,7 +76,30 @@ bool has_room(const Policy& ceiling, const Rule& rule) {
 
 }  // namespace
 
+Result<void> check_header(std::string_view name, std::string_view value) {
+  const auto lower = to_lower(name);
+  const bool is_token =
+      !name.empty() &&
+      lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789!#$%&'*+-.^_`|~") ==
+          std::string::npos;
+  const char* fault = nullptr;
+  if (!is_token || is_listed(reserved_headers, lower)) fault = "is not one that can be set";
+  if (!all_of(value, [](uint8_t c) { return c >= ' ' && c != 0x7f; }) || trim(value) != value) {
+    fault = "holds a control character, or a space at one end";
+  }
+  if (name.size() + value.size() > max_header_bytes) fault = "is too long";
+  const auto rest = fill_references(value, [](const std::string&) { return "-"; });
+  if (rest.find("${e2b.") != std::string::npos) {
+    fault = "has a ${e2b...} that names no secret; Airlock does not support identity tokens yet";
+  }
+  if (fault == nullptr) return ok();
+  return fail(Code::invalid_argument, "the header \"{}\" {}", printable(name, 64), fault);
+}
+
 Result<void> check_policy(const Policy& policy) {
+  if (references_of(policy).size() > max_attached_secrets) {
+    return fail(Code::invalid_argument, "rules can name {} secrets at most", max_attached_secrets);
+  }
   if (policy.deny.size() > max_rules || policy.header_rules.size() > max_header_rules) {
     return fail(Code::invalid_argument,
                 "a policy denies at most {} ranges, and sets headers for at most {} hosts",

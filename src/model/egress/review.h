@@ -13,6 +13,9 @@ inline constexpr size_t max_headers_per_rule = 32;
 inline constexpr size_t max_header_bytes = 8192;
 inline constexpr size_t max_policy_bytes = 256 << 10;  // As it is stored.
 
+// Refuses Host, the headers that frame a message, and whatever could break a head apart.
+Result<void> check_header(std::string_view name, std::string_view value);
+
 // Refuses one that is past a limit, or could not be enforced as it is written.
 Result<void> check_policy(const Policy& policy);
 

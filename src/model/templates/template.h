@@ -13,6 +13,7 @@ namespace airlock {
 inline constexpr std::string_view base_template = "base";
 inline constexpr std::string_view default_tag = "default";
 
+inline constexpr std::string_view browser_template = "browser";
 // What the first sandbox of a build from an image is made from: a disk with nothing on it.
 inline constexpr std::string_view empty_template = "scratch";
 

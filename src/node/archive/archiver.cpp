@@ -58,8 +58,12 @@ std::optional<int> Archiver::percent_fetched(const CheckpointId& id) const {
   return entry == fetching_.end() ? std::nullopt : std::optional(entry->second);
 }
 
-Task<Result<void>> Archiver::check_stored(const CheckpointId& id) {
-  CO_TRY_LET(access, co_await depot_.catalogue->access(id));
+Task<Result<void>> Archiver::verify(CheckpointId id, ArchiveAccess access) {
+  depot_.packs_seen.clear();
+  co_return co_await check_stored(id, access);
+}
+
+Task<Result<void>> Archiver::check_stored(const CheckpointId& id, const ArchiveAccess& access) {
   CO_TRY_LET(inventory, co_await depot_.load(access.keys, {id, access.project}));
   co_return co_await depot_.check_present(inventory.packs);
 }
@@ -74,7 +78,9 @@ Task<Result<void>> Archiver::evict(uint64_t bytes) {
   // What is about to be the only copy is looked at afresh.
   if (!candidates.empty()) depot_.packs_seen.clear();
   for (const auto& id : candidates) {
-    const auto stored = co_await check_stored(id);
+    const auto access = co_await depot_.catalogue->access(id);
+    if (!access) continue;  // It has been deleted, or its key is out of reach.
+    const auto stored = co_await check_stored(id, *access);
     if (!stored &&
         (stored.error().code == Code::conflict || stored.error().code == Code::not_found)) {
       next_eviction_ = deadline_in(pause_after_failure);

@@ -18,6 +18,7 @@ class Archiver final : public ArchiveService {
   Task<void> start(Catalogue& catalogue);
 
   Task<Result<void>> upload(Upload job) override;
+  Task<Result<void>> verify(CheckpointId id, ArchiveAccess access) override;
   Task<Result<void>> remove_object(std::string key) override;
 
   // Returns once the checkpoint, which the caller holds, is in the pool. Code::not_found if it was
@@ -29,7 +30,7 @@ class Archiver final : public ArchiveService {
   Task<void> evict_until_free(uint64_t bytes);
 
  private:
-  Task<Result<void>> check_stored(const CheckpointId& id);
+  Task<Result<void>> check_stored(const CheckpointId& id, const ArchiveAccess& access);
   Task<Result<void>> evict(uint64_t bytes);
 
   Depot depot_;

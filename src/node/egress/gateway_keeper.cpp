@@ -2,8 +2,8 @@
 
 #include "base/log.h"
 #include "gateway/limits.h"
-#include "gateway/pace.h"
 #include "node/egress/gateways.h"
+#include "base/on_exit.h"
 
 namespace airlock::node {
 namespace {
@@ -77,9 +77,11 @@ Task<void> GatewayKeeper::until_unwanted() {
 
 Task<Result<void>> GatewayKeeper::converse() {
   CO_TRY_LET(socket, co_await host_.supervisor->connect_gateway(vm_));
-  gateway::Wire wire(co_await this_executor, std::move(socket), max_message_bytes);
+  const Executor executor = co_await this_executor;
+  const auto wire = std::make_shared<gateway::Wire>(executor, std::move(socket), max_message_bytes);
+  const OnExit hang_up([&] { wire->close(); });
   std::optional<Result<void>> outcome;
-  co_await race(store(speak(wire), outcome), store(listen(wire), outcome));
+  co_await race(store(speak(*wire), outcome), store(listen(wire), outcome));
   co_return *outcome;
 }
 
@@ -99,15 +101,15 @@ Task<Result<void>> GatewayKeeper::speak(gateway::Wire& wire) {
   }
 }
 
-Task<Result<void>> GatewayKeeper::listen(gateway::Wire& wire) {
+Task<Result<void>> GatewayKeeper::listen(WirePtr wire) {
   for (gateway::Pace pace(bytes_per_second);; co_await pace.wait()) {
-    CO_TRY_LET(message, co_await wire.receive());
-    pace.spend(std::max(wire.last_size(), least_bytes_charged));
+    CO_TRY_LET(message, co_await wire->receive());
+    pace.spend(std::max(wire->last_size(), least_bytes_charged));
     CO_TRY(co_await take(wire, message));
   }
 }
 
-Task<Result<void>> GatewayKeeper::take(gateway::Wire& wire, const json::object& message) {
+Task<Result<void>> GatewayKeeper::take(const WirePtr& wire, const json::object& message) {
   Gateways& gateways = *host_.gateways;
   Fields fields(message);
   const auto type = fields.required_string("type");
@@ -125,14 +127,39 @@ Task<Result<void>> GatewayKeeper::take(gateway::Wire& wire, const json::object& 
     const auto host = fields.required_string("host");
     CO_TRY_LET(pem, gateways.authority().issue(host, fields.required_string("key")));
     json::object reply{{"type", "certificate"}, {"host", host}, {"pem", pem}};
-    CO_TRY(co_await wire.send(std::move(reply)));
+    CO_TRY(co_await wire->send(std::move(reply)));
+  } else if (type == "borrow") {
+    CO_TRY_LET(request, egress::parse_secret_request(message));
+    // Those of a gateway that has been replaced may still be open.
+    if (open_loans_ >= 2 * gateway::max_open_loans) {
+      co_return fail(Code::protocol, "it asks for too many secrets at once");
+    }
+    const Executor executor = co_await this_executor;
+    ++open_loans_;
+    spawn(executor,
+          lend(shared_from_this(), wire, fields.required_integer("loan"), std::move(request)));
   } else if (type == "roots") {
     json::object reply{{"type", "roots"}, {"pem", gateways.settings().roots}};
-    CO_TRY(co_await wire.send(std::move(reply)));
+    CO_TRY(co_await wire->send(std::move(reply)));
   } else {
     co_return fail(Code::protocol, "it sent a message that is not known");
   }
   co_return fields.check();
+}
+
+Task<void> GatewayKeeper::lend(std::shared_ptr<GatewayKeeper> self, WirePtr wire, int64_t loan,
+                               egress::SecretRequest request) {
+  const OnExit leave([&] { --self->open_loans_; });
+  co_await self->refusals_.wait();
+  Listener* lender = self->host_.gateways->lender;
+  const auto answer = lender != nullptr && self->sandbox_
+                          ? co_await lender->lend_secrets(*self->sandbox_, std::move(request))
+                          : egress::secrets_unavailable("the server is restarting");
+  if (answer.refusal) self->refusals_.spend(1);
+  json::object reply = to_json(answer);
+  reply["type"] = "loan";
+  reply["loan"] = loan;
+  std::ignore = co_await wire->send(std::move(reply));
 }
 
 Task<Result<void>> GatewayKeeper::ready() {

@@ -6,6 +6,7 @@
 #include "base/condition.h"
 #include "node/host.h"
 #include "node/service.h"
+#include "gateway/pace.h"
 
 namespace airlock::gateway {
 class Wire;
@@ -46,8 +47,11 @@ class GatewayKeeper : public std::enable_shared_from_this<GatewayKeeper> {
   Task<Result<void>> run_one(Start how);
   Task<Result<void>> converse();
   Task<Result<void>> speak(gateway::Wire& wire);
-  Task<Result<void>> listen(gateway::Wire& wire);
-  Task<Result<void>> take(gateway::Wire& wire, const json::object& message);
+  using WirePtr = std::shared_ptr<gateway::Wire>;
+  Task<Result<void>> listen(WirePtr wire);
+  Task<Result<void>> take(const WirePtr& wire, const json::object& message);
+  static Task<void> lend(std::shared_ptr<GatewayKeeper> self, WirePtr wire, int64_t loan,
+                         egress::SecretRequest request);
   Task<void> until_unwanted();
 
   Host host_;
@@ -64,6 +68,8 @@ class GatewayKeeper : public std::enable_shared_from_this<GatewayKeeper> {
   bool replace_ = false;
   bool keeping_ = false;
   bool stopped_ = false;
+  size_t open_loans_ = 0;
+  gateway::Pace refusals_{10, 5s};  // Each is a line in a log that is never shortened.
   std::optional<Error> failure_;
   Condition changed_;
 };

@@ -140,6 +140,48 @@ TEST(Settings, ReadsEgress) {
   }
 }
 
+TEST(Settings, ReadsKeyServices) {
+  const auto kms = must(parse_settings(R"(
+      [kms]
+      cache = "90s"
+      trust = "/etc/root.pem"
+      [kms.aws]
+      region = "eu-west-1"
+      endpoint = "https://kms.example.com"
+      access_key_id = "id"
+      secret_access_key = " secret\n"
+      session_token = "session"
+      [kms.vault]
+      address = "http://127.0.0.1:8200"
+      namespace = "team/a"
+      token = "token"
+      token_file = "/run/token")"))
+                       .kms;
+  EXPECT_EQ(kms.cache, 90s);
+  EXPECT_THAT(kms.trust, testing::ElementsAre("/etc/root.pem"));
+  EXPECT_THAT((std::vector{kms.aws.region, kms.aws.endpoint, kms.aws.access_key_id,
+                           kms.aws.secret_access_key, kms.aws.session_token}),
+              testing::ElementsAre("eu-west-1", "https://kms.example.com", "id", "secret", "session"));
+  EXPECT_THAT((std::vector{kms.vault.address, kms.vault.name_space, kms.vault.token,
+                           kms.vault.token_file}),
+              testing::ElementsAre("http://127.0.0.1:8200", "team/a", "token", "/run/token"));
+}
+
+TEST(Settings, RefusesABadKeyServiceWithoutQuotingIt) {
+  for (const std::string line :
+       {"cache = 'never'", "cache = '25h'", "cache = 300", "trust = 'hush.pem'", "aws.region = 1",
+        "aws.endpoint = 'hush'", "aws.secret_access_key = 'hush hush'", "vault.token = ''",
+        "vault.address = 'https://me:hush@a.example'", "vault.token_file = 'hush'"}) {
+    const auto settings = parse_settings("[kms]\n" + line);
+    ASSERT_THAT(settings, FailsWith(Code::invalid_argument,
+                                    "line 2: kms." + line.substr(0, line.find(' ')) + " must"));
+    EXPECT_THAT(settings.error().message, testing::Not(testing::HasSubstr("hush")));
+  }
+  EXPECT_THAT(parse_settings("[kms]\ntoken = 'a'"), refused(R"("token" under [kms.vault])"));
+  EXPECT_THAT(parse_settings("[vault]"), refused("did you mean [kms.vault]?"));
+  EXPECT_EQ(must(parse_settings("[pool]\ncache = 3")).pool.limit_of("cache"), 3);
+}
+
 TEST(Settings, OfALaterFileWinKeyByKey) {
   const auto settings =
       must(parse_settings("[egress]\nbandwidth = 0",

@@ -34,7 +34,7 @@ std::string encode_query(const std::map<std::string, std::string>& query) {
 }  // namespace
 
 net::Request sign(Unsigned request, const Credentials& credentials, const std::string& region,
-                  WallTime now) {
+                  WallTime now, std::string_view service) {
   const std::string time = timestamp(now);
   request.headers["x-amz-date"] = time;
   request.headers["x-amz-content-sha256"] = request.body_digest;
@@ -57,7 +57,7 @@ net::Request sign(Unsigned request, const Credentials& credentials, const std::s
   const std::string canonical =
       join({request.method, path, query, lines, covered, request.body_digest}, "\n");
 
-  const std::string scope = fmt::format("{}/{}/s3/aws4_request", time.substr(0, 8), region);
+  const std::string scope = fmt::format("{}/{}/{}/aws4_request", time.substr(0, 8), region, service);
   std::string key = "AWS4" + credentials.secret;
   for (const auto part : split(scope, '/')) key = hmac_sha256(key, part);
   const std::string signature = hmac_sha256(

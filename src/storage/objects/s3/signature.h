@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "net/client.h"
 
-// AWS Signature Version 4, as S3 uses it.
+// AWS Signature Version 4, as S3 uses it. Other services agree, while the path needs no escapes.
 namespace airlock::storage::s3 {
 
 struct Credentials {
@@ -25,6 +25,6 @@ struct Unsigned {
 
 // The request to send, less its body.
 net::Request sign(Unsigned request, const Credentials& credentials, const std::string& region,
-                  WallTime now);
+                  WallTime now, std::string_view service = "s3");
 
 }  // namespace airlock::storage::s3
