@@ -31,7 +31,7 @@ std::vector<Template> built_in_templates(Backend backend) {
   const Startup service{"/usr/lib/airlock/start", "/usr/lib/airlock/ready", "root", "/"};
   return {describe(std::string(base_template), 1024, {}),
           describe("code-interpreter-v1", 2048, service), describe("docker", 1024, service),
- describe(std::string(browser_template), 2048, service)};
+          describe(std::string(browser_template), 2048, service)};
 }
 
 bool is_built_in(std::string_view name) {
