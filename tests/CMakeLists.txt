@@ -17,5 +17,6 @@ foreach(folder ${folders})
 endforeach()
 
 include(fuzz/targets.cmake OPTIONAL)
+include(kms/targets.cmake OPTIONAL)
 include(objects/targets.cmake OPTIONAL)
 include(vmm/targets.cmake OPTIONAL)

@@ -53,11 +53,12 @@ install_seaweedfs() {
     --override-channels --channel conda-forge 'seaweedfs>=4.18,<5'
 }
 
+has_key_services() { command -v vault >/dev/null && command -v moto_server >/dev/null; }
+
 # Puts Vault, and moto for AWS KMS, on the PATH. These take micromamba too.
 install_key_services() {
   PATH=$PATH:$tools/key-services/bin
-  if command -v vault >/dev/null && command -v moto_server >/dev/null; then return; fi
-  if ! command -v micromamba >/dev/null; then return; fi
+  if has_key_services || ! command -v micromamba >/dev/null; then return; fi
   micromamba create --quiet --yes --root-prefix "$tools/mamba" --prefix "$tools/key-services" \
     --override-channels --channel conda-forge 'vault>=1.19,<3' 'moto>=5.1,<6'
 }

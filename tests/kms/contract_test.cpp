@@ -34,8 +34,8 @@ void on_launched(const char* name, Body body) {
   run_loop(fail_if_hung(body(subject)));
 }
 
-#define ON(suite, service, name)                   \
-  Task<void> suite##name(LaunchedSubject& subject); \
+#define ON(suite, service, name)                           \
+  Task<void> suite##name(LaunchedSubject& subject);        \
   TEST(suite, name) { on_launched(service, suite##name); } \
   Task<void> suite##name(LaunchedSubject& subject)
 
@@ -174,7 +174,8 @@ ON(OnMoto, "aws", ABadSignatureIsNoRevocation) {
 ON(OnMoto, "aws", TheKeyThatWrappedOpensAfterAnAliasOrTheRegionHasChanged) {
   const std::string first = co_await subject.make_key();
   const std::string second = co_await subject.make_key();
-  const std::string alias = subject.bare(co_await subject.perform("make_alias", subject.full(first)));
+  const std::string alias =
+      subject.bare(co_await subject.perform("make_alias", subject.full(first)));
   Sample old = co_await sample_of(subject, alias);
   co_await subject.perform("move_alias", subject.full(alias), subject.full(second));
   const Sample rewrapped = co_await sample_of(subject, alias);

@@ -166,7 +166,8 @@ TEST(Logins, VaultsComeByEitherNameAndAreNeverQuoted) {
   }
   EXPECT_THAT(find_vault_login({.address = "a"}, environment_of({})),
               FailsWith(Code::unavailable, "VAULT_TOKEN"));
-  const auto broken = find_vault_login({.address = "a"}, environment_of({{"BAO_TOKEN", "hush\na"}}));
+  const auto broken =
+      find_vault_login({.address = "a"}, environment_of({{"BAO_TOKEN", "hush\na"}}));
   ASSERT_THAT(broken, FailsWith(Code::unavailable, "BAO_TOKEN"));
   EXPECT_THAT(broken.error().message, Not(HasSubstr("hush")));
 }

@@ -55,7 +55,8 @@ class LocalSubject final : public Subject {
     must(co_await file_->drop_older_keys());
   }
   Task<void> set_down(bool down) override {
-    co_return must(rename_path(folder_ / (down ? "key" : "away"), folder_ / (down ? "away" : "key")));
+    co_return must(
+        rename_path(folder_ / (down ? "key" : "away"), folder_ / (down ? "away" : "key")));
   }
 
  private:

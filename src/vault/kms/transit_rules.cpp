@@ -56,7 +56,8 @@ Refusal read_transit_refusal(const net::Response& response,
     }
   }
   if (response.status == 403 && says("permission denied")) {
-    return {Meaning::revoked_if_login_is_good, "the key is denied to this token, or does not exist"};
+    return {Meaning::revoked_if_login_is_good,
+            "the key is denied to this token, or does not exist"};
   }
   if (response.status == 404 && says("no handler for route") && says("route entry not found")) {
     return {Meaning::revoked_if_login_is_good, "the key's mount does not exist"};

@@ -50,7 +50,11 @@ class KeyService:
             self.process = subprocess.Popen(
                 [self.program, *arguments],
                 cwd=self.folder,
-                env={"PATH": os.environ["PATH"], "HOME": str(self.folder), "CHECKPOINT_DISABLE": "1"},
+                env={
+                    "PATH": os.environ["PATH"],
+                    "HOME": str(self.folder),
+                    "CHECKPOINT_DISABLE": "1",
+                },
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -199,7 +203,10 @@ class Relay(socketserver.ThreadingTCPServer):
     def finish_request(self, near, _):
         if self.down:
             return
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)) as far:
+        with (
+            contextlib.suppress(OSError),
+            socket.create_connection(("127.0.0.1", self.port)) as far,
+        ):
             while ready := select.select([near, far], [], [], patience())[0]:
                 if not (data := ready[0].recv(65536)):
                     return
@@ -246,7 +253,9 @@ class Moto(KeyService):
             request("POST", switch[0], b"0", switch[1]).expect(200)
 
     def iam(self, action, **fields):
-        body = urlencode({"Action": action, "Version": "2010-05-08", "UserName": "airlock"} | fields)
+        body = urlencode(
+            {"Action": action, "Version": "2010-05-08", "UserName": "airlock"} | fields
+        )
         reply = self.admin("iam", body, {"Content-Type": "application/x-www-form-urlencoded"})
         return ElementTree.fromstring(reply.body)
 

@@ -159,12 +159,13 @@ TEST(Settings, ReadsKeyServices) {
                        .kms;
   EXPECT_EQ(kms.cache, 90s);
   EXPECT_THAT(kms.trust, testing::ElementsAre("/etc/root.pem"));
-  EXPECT_THAT((std::vector{kms.aws.region, kms.aws.endpoint, kms.aws.access_key_id,
-                           kms.aws.secret_access_key, kms.aws.session_token}),
-              testing::ElementsAre("eu-west-1", "https://kms.example.com", "id", "secret", "session"));
-  EXPECT_THAT((std::vector{kms.vault.address, kms.vault.name_space, kms.vault.token,
-                           kms.vault.token_file}),
-              testing::ElementsAre("http://127.0.0.1:8200", "team/a", "token", "/run/token"));
+  EXPECT_THAT(
+      (std::vector{kms.aws.region, kms.aws.endpoint, kms.aws.access_key_id,
+                   kms.aws.secret_access_key, kms.aws.session_token}),
+      testing::ElementsAre("eu-west-1", "https://kms.example.com", "id", "secret", "session"));
+  EXPECT_THAT(
+      (std::vector{kms.vault.address, kms.vault.name_space, kms.vault.token, kms.vault.token_file}),
+      testing::ElementsAre("http://127.0.0.1:8200", "team/a", "token", "/run/token"));
 }
 
 TEST(Settings, RefusesABadKeyServiceWithoutQuotingIt) {
