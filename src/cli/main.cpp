@@ -10,7 +10,9 @@
 
 #include "base/text.h"
 #include "cli/client/commands.h"
+#include "cli/client/keys.h"
 #include "cli/client/output.h"
+#include "cli/client/secrets.h"
 #include "cli/doctor.h"
 #include "cli/serve.h"
 #include "cli/verify.h"
@@ -37,10 +39,12 @@ class CommandLine {
     add_sandbox_commands();
     add_checkpoint_commands();
     add_network_commands();
+    add_secret_commands();
+    add_kms_commands();
     add_template_commands();
     add_project_commands();
     add_api_key_commands();
-    for (const char* name : {"apply", "diff", "kms", "mcp", "node", "secret", "uninstall"}) {
+    for (const char* name : {"apply", "diff", "mcp", "node", "uninstall"}) {
       App& hidden = add(app_, name, "", [name] { return not_built(name); });
       hidden.prefix_command()->group("")->set_help_flag();
     }
@@ -98,6 +102,7 @@ class CommandLine {
     try {
       app_.parse(Words(std::make_reverse_iterator(dashes), words.rend()));
       take_rest(chosen_command(), tail);
+      refuse_stray_words();
       return std::nullopt;
     } catch (const CLI::Success& help_or_version) {
       return app_.exit(help_or_version);
@@ -117,6 +122,16 @@ class CommandLine {
     Words& argv = command_.argv = chosen.remaining();
     if (!argv.empty() && argv[0].starts_with('-')) throw CLI::ExtrasError({argv[0]});
     if (!tail.empty()) argv.insert(argv.end(), tail.begin() + (argv.empty() ? 1 : 0), tail.end());
+  }
+
+  // CLI11 would quote them, and one may be the secret's value.
+  void refuse_stray_words() const {
+    const Words strays = takes_a_secret_->remaining();
+    if (strays.empty()) return;
+    if (strays[0].starts_with("--"))
+      throw CLI::ExtrasError({strays[0].substr(0, strays[0].find('='))});
+    throw CLI::ValidationError(
+        "there is a word too many: the value goes on stdin, and each host needs its own --host");
   }
 
   Result<void> find_layout() {
@@ -186,10 +201,10 @@ class CommandLine {
         .add_option("--durability", sandbox_.durability,
                     "none: no scheduled checkpoints, uploads, undo or recovery")
         ->type_name("full|none");
-    for (const char* flag : {"--secret", "--workspace"}) {
-      const auto note = [this, flag](const std::string&) { unbuilt_flag_ = flag; };
-      command.add_option_function<std::string>(flag, note)->take_last()->group("");
-    }
+    add_list(command, "--secret", sandbox_.secrets, "[VARIABLE=]NAME",
+             "Let it use this secret; the variable holds a placeholder");
+    const auto note = [this](const std::string&) { unbuilt_flag_ = "--workspace"; };
+    command.add_option_function<std::string>("--workspace", note)->take_last()->group("");
     add_network_options(command);
   }
 
@@ -215,13 +230,21 @@ class CommandLine {
     add_id(network);
     add_policy_options(network);
 
-    App& audit = add(app_, "audit", "Print what gateways have allowed and refused",
-                     [this] { return print_audit(layout_, audit_, format()); });
+    App& audit = add(app_, "audit", "Print what gateways have allowed and refused", [this] {
+      return (audit_.of_secrets ? print_secret_audit : print_audit)(layout_, audit_, format());
+    });
     audit.add_option("--sandbox", audit_.sandbox, "Only this sandbox's")->type_name("ID");
     audit.add_flag("--refused", audit_.refused, "Only refusals");
     audit.add_option("-n,--lines", audit_.count, "The newest so many; default: 1000")
         ->type_name("N");
     add_json(audit);
+    auto* secrets = audit.add_flag("--secrets", audit_.of_secrets,
+                                   "The changes and uses of secrets and keys instead");
+    audit.add_flag("--all-projects", audit_.all_projects, "Of every project, as the administrator")
+        ->needs(secrets);
+    audit.add_flag("--jsonl", audit_.as_lines, "Export the whole log as JSON Lines")
+        ->needs(secrets)
+        ->excludes("--json", "--lines");
 
     App& suite = add(app_, "verify", "Check containment on a throw-away server (as root)",
                      [this] { return done(verify(layout_, serve_, json_)); });
@@ -358,14 +381,99 @@ class CommandLine {
     add_id(back);
     add_text(back, "CHECKPOINT", name_, "", "From `airlock checkpoints ID`").required();
 
-    App& fork = add(app_, "fork", "Clone a sandbox with its memory, and print the new ids", [this] {
-      return fork_sandbox(layout_, id_, count_, sandbox_.timeout_seconds);
-    });
+    App& fork = add(app_, "fork", "Clone a sandbox with its memory, and print the new ids",
+                    [this] { return fork_sandbox(layout_, id_, fork_); });
     add_id(fork);
-    fork.add_option("-n,--count", count_, "How many, up to 100; default: 1")->type_name("N");
-    fork.add_option("--timeout", sandbox_.timeout_seconds,
-                    "End each after this long; default: never")
+    fork.add_option("-n,--count", fork_.count, "How many, up to 100; default: 1")->type_name("N");
+    fork.add_option("--timeout", fork_.timeout_seconds, "End each after this long; default: never")
         ->type_name("SECONDS");
+    fork.add_flag("--inherit-secrets", fork_.inherit_secrets,
+                  "Let each use the original's secrets");
+  }
+
+  void add_secret_scope(App& command) {
+    auto& sandbox = add_text(command, "--sandbox", scope_.sandbox, "ID",
+                             "One sandbox's, and not the project's");
+    add_text(command, "--organization", scope_.organization, "NAME",
+             "An organization's, as the administrator")
+        .excludes(&sandbox);
+  }
+
+  void add_secret_terms(App& command) {
+    add_list(command, "--host", terms_.hosts, "HOST", "Where it may go: a host, or *.suffix");
+    auto& header = add_text(command, "--header", terms_.header, "'NAME: TEXT'",
+                            "With {} for the value; default: 'Authorization: Bearer {}'");
+    add_text(command, "--basic-user", terms_.basic_user, "USER",
+             "Send it as this user's Basic password")
+        .excludes(&header);
+    add_text(command, "--kind", terms_.kind, "header|password|totp",
+             "The last two are for the browser; default: header");
+    add_list(command, "--method", terms_.methods, "METHOD", "Only for this method; default: any");
+    add_list(command, "--path", terms_.paths, "PATH", "Only under this path; default: /");
+    add_text(command, "--expires", terms_.expires, "TIME|PERIOD|never",
+             "Such as 2030-01-02T03:04:05Z or 12h; default: never");
+    add_list(command, "--rate", terms_.rates, "LIMIT",
+             "Such as 60/m or sandbox=5/10s; default: none");
+  }
+
+  void add_secret_commands() {
+    App& group = add(app_, "secret", "Manage credentials that sandboxes use and cannot read", {});
+    App& set = add(group, "set", "Make or rotate a secret, with its value on stdin",
+                   [this] { return set_secret(layout_, name_, scope_, terms_, format()); });
+    add_text(set, "NAME", name_, "", "").required();
+    takes_a_secret_ = set.allow_extras();
+    add_secret_terms(set);
+    add_secret_scope(set);
+    add_json(set);
+
+    App& list = add(group, "ls", "List secrets, without their values",
+                    [this] { return list_secrets(layout_, scope_, format()); });
+    add_secret_scope(list);
+    add_json(list);
+
+    App& remove = add(group, "rm", "Delete secrets, by name or id",
+                      [this] { return remove_secrets(layout_, scope_, names_); });
+    add_names(remove, "NAME");
+    add_secret_scope(remove);
+
+    App& attach = add(group, "attach", "Let a sandbox use secrets, and print all that it may use",
+                      [this] { return attach_secrets(layout_, id_, names_); });
+    add_id(attach);
+    attach.add_option("NAME", names_, "NAME, or VARIABLE=NAME")->type_name("");
+
+    App& detach = add(group, "detach", "Take secrets from a sandbox, and print those that are left",
+                      [this] { return detach_secrets(layout_, id_, names_); });
+    add_id(detach);
+    add_names(detach, "NAME");
+  }
+
+  void add_kms_commands() {
+    App& group = add(app_, "kms", "Manage the keys that projects are encrypted under", {});
+    add_json(add(group, "ls", "List each project's key and its state",
+                 [this] { return list_keys(layout_, format()); }));
+    App& set = add(group, "set", "Wrap a project's key with another",
+                   [this] { return set_key(layout_, name_, key_, format()); });
+    add_text(set, "PROJECT", name_, "", "").required();
+    add_text(set, "KEY", key_, "", "local, aws:KEY or vault:MOUNT/KEY").required();
+    add_json(set);
+    App& rotate =
+        add(group, "rotate", "Wrap a project's key again, or replace the key file's", [this] {
+          return project_ ? rotate_key(layout_, *project_, format()) : rotate_key_file(layout_);
+        });
+    add_text(rotate, "PROJECT", project_, "", "Default: rotate the key file");
+    add_json(rotate);
+
+    using Command = Result<int> (*)(const Layout&, const std::string&, Format);
+    const auto add_for_project = [&](const char* name, const char* about, Command act) {
+      App& command = add(group, name, about, [this, act] { return act(layout_, name_, format()); });
+      add_text(command, "PROJECT", name_, "", "").required();
+      add_json(command);
+    };
+    add_for_project("revoke", "Disable a local key, and wait until the project is locked",
+                    revoke_key);
+    add_for_project("enable", "Enable a local key again", enable_key);
+    add_for_project("check", "Ask the key's service now; fails unless the key is active",
+                    check_key);
   }
 
   void add_build_options(App& command) {
@@ -456,6 +564,7 @@ class CommandLine {
   App app_{"Self-hosted microVM sandboxes for AI agents", "airlock"};
   std::map<const App*, Action> actions_;
   std::set<const App*> takes_a_command_;
+  const App* takes_a_secret_ = nullptr;
 
   // What the parser fills in. Each command reads its own.
   Layout layout_{default_data_dir()};
@@ -465,11 +574,13 @@ class CommandLine {
   CommandOptions command_;
   AuditOptions audit_;
   BuildOptions build_;
-  std::string id_, name_, organization_, durability_, source_, destination_, unbuilt_flag_;
+  ForkOptions fork_;
+  SecretScope scope_;
+  TermOptions terms_;
+  std::string id_, name_, organization_, durability_, source_, destination_, key_, unbuilt_flag_;
   std::string address_ = "127.0.0.1";
   std::optional<std::string> project_;
   Words names_;
-  int64_t count_ = 1;
   bool disk_only_ = false, json_ = false, keep_ = false, refresh_ = false;
 };
 

@@ -186,7 +186,8 @@ def test_doctor_finds_that_this_host_can_run_sandboxes(server):
     ("arguments", "status", "cause"),
     [
         (["run", "-t", "absent", "--", "true"], AIRLOCK_FAILED, b"absent"),
-        (["run", "--secret", "a", "--", "true"], AIRLOCK_FAILED, b"--secret"),
+        (["run", "--workspace", "a", "--", "true"], AIRLOCK_FAILED, b"--workspace"),
+        (["run", "--secret", "absent", "--", "true"], AIRLOCK_FAILED, b"absent"),
         (["exec", "absent", "--", "true"], AIRLOCK_FAILED, b"absent"),
         (["pause", "absent"], 1, b"absent"),
         (["diff", "absent"], 1, b"diff"),

@@ -78,10 +78,10 @@ Result<int> resume_sandbox(const Layout& layout, const std::string& id, Contents
   return 0;
 }
 
-Result<int> fork_sandbox(const Layout& layout, const std::string& id, int64_t count,
-                         std::optional<int64_t> timeout_seconds) {
-  json::object body{{"count", count}};
-  if (timeout_seconds) body["timeout"] = *timeout_seconds;
+Result<int> fork_sandbox(const Layout& layout, const std::string& id, const ForkOptions& options) {
+  json::object body{{"count", options.count}};
+  if (options.timeout_seconds) body["timeout"] = *options.timeout_seconds;
+  if (options.inherit_secrets) body["inheritSecrets"] = true;
   TRY_LET(reply, run_loop(post(Remote::for_project(layout), id, "/airlock/v1/sandboxes/{}/fork",
                                std::move(body), "forking")));
   if (!reply.is_array()) return fail(Code::protocol, "the server's reply is not a list");

@@ -27,6 +27,9 @@ struct AuditOptions {
   std::optional<std::string> sandbox;
   bool refused = false;
   size_t count = 1000;
+  bool of_secrets = false;
+  bool all_projects = false;
+  bool as_lines = false;  // All of it, as JSON Lines.
 };
 
 struct SizeOptions {
@@ -37,10 +40,17 @@ struct SizeOptions {
 struct SandboxOptions {
   std::string template_name = "base";
   std::vector<std::string> variables;  // NAME=value, or NAME for ours.
+  std::vector<std::string> secrets;    // NAME, or VARIABLE=NAME.
   std::optional<int64_t> timeout_seconds;
   std::optional<std::string> durability;
   SizeOptions size;
   NetworkOptions network;
+};
+
+struct ForkOptions {
+  int64_t count = 1;
+  std::optional<int64_t> timeout_seconds;
+  bool inherit_secrets = false;
 };
 
 struct BuildOptions {
@@ -72,8 +82,7 @@ Result<int> remove_sandboxes(const Layout& layout, const std::vector<std::string
 
 Result<int> pause_sandbox(const Layout& layout, const std::string& id, Contents contents);
 Result<int> resume_sandbox(const Layout& layout, const std::string& id, Contents contents);
-Result<int> fork_sandbox(const Layout& layout, const std::string& id, int64_t count,
-                         std::optional<int64_t> timeout_seconds);
+Result<int> fork_sandbox(const Layout& layout, const std::string& id, const ForkOptions& options);
 Result<int> take_checkpoint(const Layout& layout, const std::string& id, Contents contents);
 Result<int> roll_back(const Layout& layout, const std::string& id, const std::string& checkpoint);
 Result<int> list_checkpoints(const Layout& layout, const std::string& id, Format format);

@@ -5,18 +5,21 @@
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
+#include <sys/ttydefaults.h>
 
 #include <array>
 #include <csignal>
 #include <future>
 #include <thread>
 
+#include "base/file.h"
 #include "base/units.h"
 
 namespace airlock::cli {
 namespace {
 
 constexpr size_t input_piece_bytes = 64 * KiB;
+constexpr std::chrono::milliseconds time_between_pasted_keys = 50ms;
 
 // Like offload(), but cancelling it leaves the job behind, as a read or a write of the user's
 // descriptors may never return. So the job must own what it touches.
@@ -69,6 +72,32 @@ Result<void> write_blocking(int fd, std::string_view bytes) {
   return ok();
 }
 
+void erase_last_character(std::string& utf8) {
+  while (utf8.size() > 1 && (utf8.back() & 0xc0) == 0x80) utf8.pop_back();
+  if (!utf8.empty()) utf8.pop_back();
+}
+
+// The terminal's own editing would cut a line at 4,095 bytes, in silence.
+Result<std::optional<std::string>> edit_line(size_t limit) {
+  std::string line;
+  for (bool ended = false;;) {
+    TRY_LET(keys, read_blocking(ended ? time_between_pasted_keys : 1h));
+    if (keys ? keys->empty() : ended) return line;
+    for (const char key : keys.value_or("")) {
+      if (key == CINTR) return std::nullopt;
+      ended = ended || key == CEOF || key == '\r' || key == '\n';
+      if (key == CERASE || key == '\b') {
+        erase_last_character(line);
+      } else if (key == CKILL) {
+        line.clear();
+      } else if (key != CEOF) {
+        line.push_back(key);
+      }
+    }
+    if (line.size() > limit) return fail(Code::too_large, "it is over {} bytes", limit);
+  }
+}
+
 bool is_ignored(int signal) {
   struct sigaction action{};
   return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
@@ -115,6 +144,14 @@ RawTerminal::RawTerminal() {
 
 RawTerminal::~RawTerminal() {
   if (usual_) tcsetattr(STDIN_FILENO, TCSANOW, &*usual_);
+}
+
+Result<std::optional<std::string>> ask_unseen(std::string_view prompt, size_t limit) {
+  const RawTerminal terminal;
+  std::ignore = write_all(STDERR_FILENO, prompt);
+  auto line = edit_line(limit);
+  std::ignore = write_all(STDERR_FILENO, "\r\n");
+  return line;
 }
 
 bool asks_to_end(int signal) {

@@ -41,6 +41,10 @@ class RawTerminal {
   std::optional<termios> usual_;
 };
 
+// A line from the terminal on stdin, with no echo. Nothing if the user pressed Ctrl-C. Lines that
+// were pasted together come together.
+Result<std::optional<std::string>> ask_unseen(std::string_view prompt, size_t limit);
+
 // Whether the signal is one by which a user asks a program to end.
 bool asks_to_end(int signal);
 

@@ -2,28 +2,13 @@
 #include <algorithm>
 
 #include "cli/client/commands.h"
+#include "cli/client/listing.h"
 #include "cli/client/output.h"
 #include "cli/client/sandbox.h"
 #include "net/encoding.h"
 
 namespace airlock::cli {
 namespace {
-
-// A sandbox with no deadline lists one that is centuries away.
-constexpr auto longest_real_deadline = std::chrono::years(10);
-
-struct Column {
-  std::string title;
-  std::string field;
-  std::string (*format)(const json::value& item, std::string_view field) = text_of;
-};
-
-std::string time_of(const json::value& item, std::string_view field) {
-  const auto time = parse_rfc3339(text_of(item, field));
-  if (!time) return text_of(item, field);
-  if (*time > wall_now() + longest_real_deadline) return "never";
-  return to_rfc3339(*time).substr(0, 19) + "Z";
-}
 
 std::string mebibytes_of(const json::value& item, std::string_view field) {
   return human_size(parse_integer<uint32_t>(text_of(item, field)).value_or(0) * MiB);
@@ -49,26 +34,8 @@ std::string metadata_of(const json::value& item, std::string_view field) {
   return text == "{}" ? "" : printable(text, 100);
 }
 
-std::string list_of(const json::value& item, std::string_view field) {
-  return item.is_object() ? join(Fields(item.get_object()).strings(field), ",") : "";
-}
-
 std::string yes_or_no(const json::value& item, std::string_view field) {
   return text_of(item, field) == "true" ? "yes" : "no";
-}
-
-Task<Result<int>> print_listing(Result<Remote> server, std::string target,
-                                std::vector<Column> columns, Format format) {
-  CO_TRY(server);
-  CO_TRY_LET(items, co_await server->list(target));
-  if (format == Format::json) co_return print(json::serialize(items) + "\n");
-  std::vector<Row> rows(1);
-  for (const Column& column : columns) rows.back().push_back(column.title);
-  for (const auto& item : items) {
-    rows.emplace_back();
-    for (const Column& column : columns) rows.back().push_back(column.format(item, column.field));
-  }
-  co_return print(format_table(std::move(rows)));
 }
 
 // Prints only `field`, for a script to capture, unless JSON is wanted.

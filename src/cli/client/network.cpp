@@ -19,6 +19,7 @@ const std::map<std::string, std::string> other_causes = {
     {"denied", "refused as denied addresses"},
     {"private", "refused for a private address, unless the server's egress.allow_private lists it"},
     {"certificate", "refused for a certificate that the server does not trust (see egress.trust)"},
+    {"secret", "refused a secret (see `airlock audit --secrets --refused`)"},
     {"handshake", "TLS failed, as it does for a pinned certificate (see pass-through)"},
 };
 
@@ -149,7 +150,8 @@ std::vector<std::string> explain_refusals(const json::array& refusals) {
   for (const auto& refusal : refusals) {
     const auto host = text_of(refusal, "host");
     const auto rule = text_of(refusal, "allowWith");
-    const auto cause = other_causes.find(text_of(refusal, "reason"));
+    const auto reason = text_of(refusal, "reason");
+    const auto cause = other_causes.find(reason.starts_with("secret-") ? "secret" : reason);
     if (text_of(refusal, "protocol") == "dns" && dialled.contains(host)) continue;
     if (!rule.empty()) add_new(flags, "--allow " + shell_quote(printable(rule)));
     if (cause != other_causes.end()) add_new(hosts_by_cause[cause->second], printable(host));

@@ -5,6 +5,7 @@
 #include "cli/client/network.h"
 #include "cli/client/output.h"
 #include "cli/typed_text.h"
+#include "model/secrets/names.h"
 
 namespace airlock::cli {
 namespace {
@@ -18,7 +19,22 @@ Result<RemoteSandbox> from_reply(const Remote& server, const json::value& reply)
                                {"X-Access-Token", text_of(reply, "envdAccessToken")}})};
 }
 
+Result<void> add_secrets(json::object& body, const std::vector<std::string>& secrets) {
+  for (const auto& typed : secrets) {
+    if (const auto read = Attachment::parse(typed); !read) return wrap(read.error(), "--secret");
+  }
+  if (!secrets.empty()) body["secrets"] = json::array(secrets.begin(), secrets.end());
+  return ok();
+}
+
 }  // namespace
+
+void tell_warnings(const json::value& reply) {
+  if (!reply.is_object()) return;
+  for (const auto& warning : Fields(reply.get_object()).strings("warnings")) {
+    tell("warning: " + printable(warning));
+  }
+}
 
 Result<void> check_utf8(std::string_view what, std::string_view text) {
   if (to_valid_utf8(text) == text) return ok();
@@ -65,12 +81,10 @@ Task<Result<RemoteSandbox>> RemoteSandbox::create(Remote server, SandboxOptions 
   if (options.timeout_seconds) body["timeout"] = *options.timeout_seconds;
   if (options.durability) body["durability"] = *options.durability;
   CO_TRY(add_size(body, options.size));
+  CO_TRY(add_secrets(body, options.secrets));
   CO_TRY(add_network(body, options.network));
   CO_TRY_LET(reply, co_await server.post_when_prepared("/airlock/v1/sandboxes", std::move(body)));
-  if (reply.is_object()) {
-    for (const auto& warning : Fields(reply.get_object()).strings("warnings"))
-      tell("warning: " + printable(warning));
-  }
+  tell_warnings(reply);
   co_return from_reply(server, reply);
 }
 

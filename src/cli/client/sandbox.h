@@ -5,6 +5,9 @@
 
 namespace airlock::cli {
 
+// Those that a reply lists, on stderr.
+void tell_warnings(const json::value& reply);
+
 // JSON carries only UTF-8, and nothing is changed silently to fit it.
 Result<void> check_utf8(std::string_view what, std::string_view text);
 
