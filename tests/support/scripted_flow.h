@@ -50,6 +50,11 @@ struct ScriptedFlow final : Flow {
   Task<Result<net::TlsIdentity>> identity_for(egress::Host) override {
     co_return fail(Code::unsupported, "no TLS");
   }
+  Task<egress::SecretAnswer> borrow(egress::SecretRequest request) override {
+    questions.push_back(std::move(request));
+    co_await sleep_for(0s);
+    co_return loan;
+  }
   void record(std::string_view, std::string_view reason, std::string_view method,
               std::string_view path) override {
     decisions.push_back(fmt::format("{} {} {}", reason, method, path));
@@ -60,18 +65,30 @@ struct ScriptedFlow final : Flow {
     return std::make_unique<ScriptedStream>(std::exchange(origin_says, {}), origin_heard);
   }
 
+  // From now on the origin counts as verified, and each request to it is lent this bearer token.
+  void lend(const std::string& token) {
+    link = Link::verified;
+    given.secret_hosts = {{egress::HostPattern{get<egress::HostName>(to.host)}}};
+    given.grants = {"token"};
+    loan = {
+        .headers = {{"Authorization", "Bearer " + token}}, .grants = {"token"}, .hidden = {token}};
+  }
+
   void run_http1() {
     ScriptedStream guest(guest_says, guest_heard);
-    run_loop(relay_http1(*this, guest, "", {.connect = [this] { return dial(); }}));
+    run_loop(relay_http1(*this, guest, "", {.connect = [this] { return dial(); }, .link = link}));
   }
 
   void run_http2() {
     ScriptedStream guest(guest_says, guest_heard);
-    run_loop(relay_http2(*this, guest, {.stream = make_origin()}));
+    run_loop(relay_http2(*this, guest, {.stream = make_origin(), .link = link}));
   }
 
   egress::Destination to{egress::HostName::parse("a.test").value(), egress::http_port};
   egress::Rights given{{.open = true}};
+  Link link = Link::cleartext;
+  egress::SecretAnswer loan;
+  std::vector<egress::SecretRequest> questions;
   std::deque<std::string> guest_says;
   std::deque<std::string> origin_says;
   std::string guest_heard;
