@@ -19,7 +19,7 @@ constexpr std::string_view png_signature = "\x89PNG\r\n\x1a\n";
 struct Member {
   std::string_view name;
   json::kind kind;
-  std::span<const Member> of_items = {};  // For a list of objects. Any other list is of strings.
+  std::span<const Member> of_items;  // For a list of objects. Any other list is of strings.
 };
 
 constexpr auto dialog_members = std::to_array<Member>({
