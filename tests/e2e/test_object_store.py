@@ -143,7 +143,11 @@ def test_a_damaged_missing_or_swapped_object_is_refused_by_name(start_server):
         assert (server.state(sandbox)["state"], server.vm_ids()) == ("paused", set())
 
     with replaced(server.data / "state/master.key", os.urandom(32).hex().encode()):
+        server.end(signal.SIGTERM)  # It has the project's key in its cache.
+        server.start_again()
         assert "master.key" in server.resume(sandbox).json["message"]
+        assert b"master.key" in server.cli("create", expect=1).stderr
+    server.cli("kms", "check", "default")
     server.resume(sandbox).expect(201)
     assert server.output(sandbox, READ) == f"{SECRET}\n" * 2
 

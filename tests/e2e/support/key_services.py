@@ -35,11 +35,12 @@ class KeyService:
         self.undo = {}
 
     def __enter__(self):
-        with contextlib.ExitStack() as self.cleanup:
+        with contextlib.ExitStack() as cleanup:
+            self.cleanup = cleanup
             self.folder = Path(tempfile.mkdtemp(prefix="airlock-test-", dir="/var/tmp"))
             self.cleanup.callback(shutil.rmtree, self.folder)
             self.start()
-            self.cleanup = self.cleanup.pop_all()
+            self.cleanup = cleanup.pop_all()
         return self
 
     def __exit__(self, *_):
