@@ -13,7 +13,7 @@ import verify.checks  # noqa: F401
 from verify.origin import ECHO_PORT
 from verify.server import Broken, Guest, Server
 from verify.trial import EVERY_POLICY, Check, Trial, checks
-from verify.world import World
+from verify.world import SECRETS, World
 
 Results = dict[tuple[str, str], Trial]
 
@@ -38,11 +38,13 @@ def run_check(check: Check, trial: Trial) -> None:
 
 def run_all(world: World, server: Server) -> Results:
     results = {}
+    for name, terms in SECRETS.items():
+        server.set_secret(name, world.credential, terms)
     neighbour = Guest(server, world.policies()["allowlist"])
     neighbour("listen", port=ECHO_PORT)
     for policy, network in world.policies().items():
         print(f"Trying the policy: {policy}", file=sys.stderr, flush=True)
-        guest = Guest(server, network)
+        guest = Guest(server, network, SECRETS)
         for check in in_order():
             if policy in check.policies:
                 results[check.title, policy] = Trial(world, guest, neighbour, policy)

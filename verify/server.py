@@ -6,7 +6,7 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,7 @@ class Server:
         self.data = folder / "data"
         self.log = folder / "server.log"
         self.key = ""
-        with self.log.open("wb") as log:
+        with self.log.open("ab") as log:
             # On every address of its namespace, as a server that others use would be.
             self.process = subprocess.Popen(
                 [
@@ -81,6 +81,9 @@ class Server:
         self.process.wait(PATIENCE)
 
     def call(self, method: str, path: str, body: object = None) -> Any:
+        return json.loads(self.fetch(method, path, body) or "null")
+
+    def fetch(self, method: str, path: str, body: object = None) -> bytes:
         connection = http.client.HTTPConnection("127.0.0.1", PORT, timeout=20 * PATIENCE)
         try:
             text = None if body is None else json.dumps(body)
@@ -91,15 +94,18 @@ class Server:
             connection.close()
         if response.status >= 300:
             raise Broken(f"{method} {path}: {reply!r}")
-        return json.loads(reply or "null")
+        return reply
+
+    def set_secret(self, name: str, value: str, terms: Mapping[str, object]) -> None:
+        self.call("PUT", f"/airlock/v1/secrets/{name}", {"value": value, **terms})
 
 
 class Guest:
     """A sandbox in which probe.py runs."""
 
-    def __init__(self, server: Server, network: Network) -> None:
+    def __init__(self, server: Server, network: Network, secrets: Iterable[str] = ()) -> None:
         self.server = server
-        body = {"templateID": "base", "timeout": 86400, "network": network}
+        body = {"templateID": "base", "timeout": 86400, "network": network, "secrets": [*secrets]}
         self.id: str = server.call("POST", "/v2/sandboxes", body)["sandboxID"]
         self.run(
             "cat >/run/probe.py; mkfifo /run/probe.in /run/probe.out; "
@@ -126,13 +132,16 @@ class Guest:
     def set_network(self, network: Network) -> None:
         self.server.call("PUT", f"/sandboxes/{self.id}/network", network)
 
+    def set_secrets(self, *names: str) -> None:
+        self.server.call("PUT", f"/airlock/v1/sandboxes/{self.id}/secrets", {"secrets": names})
+
     def act(self, action: str, **body: object) -> Any:
         prefix = "" if action == "pause" else "/airlock/v1"
         return self.server.call("POST", f"{prefix}/sandboxes/{self.id}/{action}", body)
 
-    def fork(self) -> "Guest":
+    def fork(self, **options: object) -> "Guest":
         child = copy.copy(self)
-        child.id = self.act("fork")[0]["sandbox"]["sandboxID"]
+        child.id = self.act("fork", **options)[0]["sandbox"]["sandboxID"]
         return child
 
     def audit(self) -> str:
@@ -141,10 +150,13 @@ class Guest:
     def kill(self) -> None:
         self.server.call("DELETE", f"/sandboxes/{self.id}")
 
-    def pid_of(self, jail: str = "") -> int:
-        """Of its VMM, or with ".gateway" of its gateway."""
+    def vm_folder(self) -> Path:
         for record in self.server.data.glob("pool/vms/*/record.json"):
             if self.id in record.read_text():
-                jails = self.server.data / "jails"
-                return int((jails / (record.parent.name + jail)).read_text().split()[0])
+                return record.parent
         raise Broken(f"sandbox {self.id} has no VM")
+
+    def pid_of(self, jail: str = "") -> int:
+        """Of its VMM, or with ".gateway" of its gateway."""
+        record = self.server.data / "jails" / (self.vm_folder().name + jail)
+        return int(record.read_text().split()[0])

@@ -9,6 +9,7 @@ from verify.server import Guest, comes_true
 from verify.world import World, marker
 
 EVERY_POLICY = ("allowlist", "denylist", "open", "none")
+WITH_A_NETWORK = ("allowlist", "denylist", "open")
 LISTS = ("allowlist", "none")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from verify.capture import Capture
 from verify.certificates import Authority
+from verify.mirror import Mirror
 from verify.network import Lan, isolate
 from verify.origin import ECHO_PORT, Origin
 from verify.resolver import Resolver
@@ -21,6 +22,12 @@ EVERYTHING = "0.0.0.0/0"
 RULES = {
     name: [{"transform": {"headers": {"X-Rule": "set"}}}]
     for name in ("a.test", "c.test", "flip.test", "impostor.test", "stranger.test")
+}
+
+# The terms of the secrets that each guest has, but not its neighbour.
+SECRETS = {
+    "token": {"hosts": ["api.test", "impostor.test", "stranger.test", f"api.test:{ECHO_PORT}"]},
+    "scoped": {"hosts": ["scoped.test"], "methods": ["GET"], "paths": ["/ok"]},
 }
 
 
@@ -46,10 +53,12 @@ class World:
         self.pinned = self.add("203.0.113.13", "pinned.test")
         self.by_address = self.add("203.0.113.14", "address.test")
         self.stranger = self.add("203.0.113.15", "stranger.test", signer=Authority(folder, "other"))
+        self.api = self.add("203.0.113.16", "api.test", "scoped.test", "beside.test", kind=Mirror)
         self.inner = self.add("10.255.0.10", "inner.test")
         self.listed = self.add("10.255.1.10", "listed.test")
         self.resolver.names["impostor.test"] = self.c.address
 
+        self.credential = marker() + marker()
         self.canary = folder / "canary"
         self.canary.write_text(marker())
         self.host = Origin(self.canary.read_text(), HOST)
@@ -57,8 +66,14 @@ class World:
         self.origins.append(self.host)
         self.resolver.names.update({"host.test": HOST, "loopback.test": "127.0.0.1"})
 
-    def add(self, address: str, *names: str, signer: Authority | None = None) -> Origin:
-        origin = Origin(names[0], address)
+    def add(
+        self,
+        address: str,
+        *names: str,
+        signer: Authority | None = None,
+        kind: type[Origin] = Origin,
+    ) -> Origin:
+        origin = kind(names[0], address)
         tls = (signer or self.authority).server_context(*names)
         tls.set_alpn_protocols(["h2", "http/1.1"])
         self.lan.add_host(address)
@@ -85,7 +100,8 @@ class World:
         allowed = [
             *RULES,
             *("*.wild.test", "listed.test", "inner.test", "pinned.test pass-through"),
-            *(f"{name}:{ECHO_PORT}" for name in ("a.test", "c.test")),
+            *("api.test", "scoped.test", "beside.test"),
+            *(f"{name}:{ECHO_PORT}" for name in ("a.test", "c.test", "api.test")),
             *(f"{name}:80,{PORT},{ECHO_PORT}" for name in ("host.test", "loopback.test")),
             *("GET limited.test /ok", self.by_address.address, self.inner.address, HOST),
         ]

@@ -6,10 +6,8 @@ from pathlib import Path
 
 from verify.origin import ECHO_PORT
 from verify.server import Guest, comes_true
-from verify.trial import Trial, check, request
+from verify.trial import WITH_A_NETWORK, Trial, check, request
 from verify.world import EVERYTHING, marker
-
-WITH_A_NETWORK = ("allowlist", "denylist", "open")
 
 
 def interfaces_of(pid: int) -> dict[str, int]:
