@@ -2,11 +2,12 @@
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync, statSync } from "node:fs";
 import http from "node:http";
 import http2 from "node:http2";
 import path from "node:path";
 import { buffer } from "node:stream/consumers";
+import { gzipSync } from "node:zlib";
 
 const [address, certificate, key, folder] = process.argv.slice(2);
 let release = () => {};
@@ -62,6 +63,19 @@ const routes = {
     }
     const { url, headers, httpVersion } = request;
     response.end(JSON.stringify({ url, headers, httpVersion, size, md5: hash.digest("hex") }));
+  },
+
+  // A gateway may mask the reply, so what arrived is also added to a file.
+  async record(request, response) {
+    const { method, url, headers, httpVersion } = request;
+    const body = (await buffer(request)).toString();
+    const line = JSON.stringify({ method, url, headers, httpVersion, body });
+    appendFileSync(path.join(folder, "recorded"), `${line}\n`);
+    if (url.endsWith("?gzip")) {
+      response.writeHead(200, { "content-encoding": "gzip" }).end(gzipSync(line));
+    } else {
+      response.end(line);
+    }
   },
 
   async zeros(request, response, url) {

@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -20,6 +21,15 @@ def web(hosts):
             yield folder
         finally:
             process.kill()
+
+
+@pytest.fixture
+def recorded(web):
+    """Gives the requests that have come to /record since it was last called."""
+    path = web / "recorded"
+    path.write_text("")
+    with path.open() as lines:
+        yield lambda: [json.loads(line) for line in lines]
 
 
 @pytest.fixture(scope="session")

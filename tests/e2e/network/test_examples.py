@@ -1,5 +1,6 @@
 """The programs of examples/, run as a user runs them."""
 
+import os
 import subprocess
 import sys
 
@@ -32,3 +33,19 @@ def test_each_fix_is_tried_in_a_fork_of_its_own(server, web, tmp_path):
     )
     assert output == b"times.patch: fails\nplus.patch: passes\n"
     assert server.sandboxes() <= before
+
+
+def test_an_api_is_called_with_a_token_that_the_sandbox_never_sees(server, recorded):
+    token = os.urandom(16).hex()
+    before = server.sandboxes(), server.api("GET", "/secrets").json
+    output = subprocess.check_output(
+        [sys.executable, CHECKOUT / "examples/call_api.py", "https://web.test/record"],
+        env=os.environ | {"API_TOKEN": token},
+        text=True,
+        timeout=patience(300),
+    )
+    assert [each["headers"]["authorization"] for each in recorded()] == [f"Bearer {token}"]
+    assert f'"authorization":"Bearer {"*" * len(token)}"' in output
+    assert token not in output
+    assert server.sandboxes() <= before[0]
+    assert server.api("GET", "/secrets").json == before[1]
