@@ -15,14 +15,14 @@ from urllib.parse import urlsplit
 from e2b import ALL_TRAFFIC, CommandExitException, Sandbox, SandboxNetworkOpts, Secret
 
 
-def call(url: str, host: str, placeholder: str) -> str:
+def call(url: str, host: str, placeholder: str) -> None:
     network: SandboxNetworkOpts = {
         "allow_out": [host],
         "deny_out": [ALL_TRAFFIC],
         "rules": {host: [{"transform": {"headers": {"Authorization": f"Bearer {placeholder}"}}}]},
     }
     with Sandbox.create(network=network) as sandbox:
-        return sandbox.commands.run(f"curl -sS --fail-with-body {shlex.quote(url)}").stdout
+        print(sandbox.commands.run(f"curl -sS --fail-with-body {shlex.quote(url)}").stdout)
 
 
 def main(url: str, token: str) -> None:
@@ -32,7 +32,7 @@ def main(url: str, token: str) -> None:
 
     secret = Secret.create(f"example-{uuid.uuid4()}", token)
     try:
-        print(call(url, address.hostname, Secret.fill(secret)))
+        call(url, address.hostname, Secret.fill(secret))
     except CommandExitException as failure:
         sys.exit(failure.stderr + failure.stdout)
     finally:
