@@ -16,7 +16,7 @@ using namespace std::string_literals;
 using testing::HasSubstr;
 
 // URLs and JSON escape parts of it, and its base64 differs between the two alphabets.
-constexpr auto value = "sk/\"live\"+???>>>~42";
+constexpr auto value = "sk/\"live\"+?~?>>>~42";
 constexpr auto stars = "*******************";
 
 std::string gzipped(std::string_view plain, int format = MAX_WBITS + 16) {
@@ -76,8 +76,8 @@ TEST(Masker, WritesOverEachEchoAndNothingElse) {
 }
 
 TEST(Masker, KnowsAValueInHexAndAsUrlsAndJsonEscapeIt) {
-  for (const std::string& echo : {to_hex(value), "sk%2F%22live%22%2B%3F%3F%3F%3E%3E%3E~42"s,
-                                  R"(sk/\"live\"+???>>>~42)"s, R"(sk\/\"live\"+???>>>~42)"s}) {
+  for (const std::string& echo : {to_hex(value), "sk%2F%22live%22%2B%3F~%3F%3E%3E%3E~42"s,
+                                  R"(sk/\"live\"+?~?>>>~42)"s, R"(sk\/\"live\"+???>>>~42)"s}) {
     EXPECT_EQ(Masker({value}).mask("<" + echo + ">"), "<" + std::string(echo.size(), '*') + ">");
   }
 }
