@@ -13,13 +13,14 @@ from .chromium import launch
 from .screenshot import capture
 from .tabs import Tabs
 
-SAMPLE = "data:text/html,<h1>Airlock</h1><input value=text><button>button</button>"
+SAMPLE = "<h1>Airlock</h1><input value=text><button>button</button>"
 
 
 async def warm_up(cdp: Cdp) -> None:
     """Brings code and fonts into the template's memory, and leaves no renderer behind."""
     tabs = await Tabs.create(cdp)
-    await cdp.call((await tabs.open()).session, "Page.navigate", url=SAMPLE)
+    tab = await tabs.open()
+    await cdp.call(tab.session, "Page.setDocumentContent", frameId=tab.id, html=SAMPLE)
     await capture(tabs, quickly=True)
     await tabs.dispose()
 

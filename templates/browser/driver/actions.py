@@ -67,8 +67,7 @@ class Actions:
         try:
             await evaluate(self._cdp, tab, tab.id, "0")
         except (TimeoutError, CdpError):  # It has hung or crashed.
-            hung, tab = tab, await self._tabs.open()
-            self._tabs.close(hung)
+            tab = await self._tabs.replace(tab)
         try:
             async with asyncio.timeout(call["wait"]) as waiting:
                 went = await self._cdp.call_without_deadline(

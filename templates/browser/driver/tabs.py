@@ -1,12 +1,14 @@
 """Follows Chromium's events: which tabs and frames there are, what is loading, and dialogs."""
 
 import asyncio
+import contextlib
 import math
 import time
 from collections import deque
 from dataclasses import dataclass, field
 
 from .cdp import Cdp, Json
+from .errors import CdpError
 
 WIDTH, HEIGHT = 1280, 720
 MAX_TABS = 8
@@ -76,6 +78,14 @@ class Tabs:
     def close(self, tab: Target) -> None:
         self.cdp.send("", "Target.closeTarget", targetId=tab.id)
         self._forget(tab.session)
+
+    async def replace(self, hung: Target) -> Target:
+        """Its renderer is ended first, or it would be given the site's next page too."""
+        with contextlib.suppress(TimeoutError, CdpError):
+            await self.cdp.call(hung.session, "Page.crash")
+        tab = await self.open()
+        self.close(hung)
+        return tab
 
     def stop_loading(self) -> None:
         """Until a navigation is answered or stopped, Chromium holds back all calls to its tab."""

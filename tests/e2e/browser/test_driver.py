@@ -70,6 +70,7 @@ def shared_driver(shared_shop):
         try:
             path = Path(folder) / "socket"
             wait_for(lambda: path.exists() or process.poll() is not None, 180)
+            assert process.returncode is None
             yield Driver(path)
         finally:
             os.killpg(process.pid, signal.SIGKILL)
