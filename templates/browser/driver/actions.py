@@ -48,6 +48,8 @@ class Actions:
             raise Refusal("invalid", "there is no such action")
         self._tabs.accepts_dialogs = call.get("acceptDialogs", False)
         tab = await self._tabs.current()
+        if call["action"] != "navigate":
+            tab.check_alive()
         try:
             return await actions[call["action"]](call)
         except TimeoutError:
@@ -65,6 +67,7 @@ class Actions:
         if tab.is_loading(tab.id):
             self._tabs.stop_loading()
         try:
+            tab.check_alive()
             await evaluate(self._cdp, tab, tab.id, "0")
         except (TimeoutError, CdpError):  # It has hung or crashed.
             tab = await self._tabs.replace(tab)
@@ -178,6 +181,7 @@ class Actions:
     async def _is_at_rest(self, frame: Frame | None) -> bool:
         await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
         tab = await self._tabs.current()
+        tab.check_alive()
         if frame and frame.target in self._tabs.targets_in(tab):
             if frame.target is not tab:
                 with contextlib.suppress(TimeoutError, CdpError):  # For the events before it.

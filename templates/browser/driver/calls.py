@@ -57,8 +57,7 @@ class Calls:
             self._cdp.patience = call["limit"]
             await reseed(self._cdp, self._browser_pid)
             tabs = await Tabs.create(self._cdp)
-            tab = await tabs.open()
-            await self._cdp.call(tab.session, "Page.getFrameTree")  # Until its renderer runs.
+            await tabs.open()
             self._actions = Actions(tabs, self._masks)
         self._cdp.patience = call["patience"]
         return await self._actions.perform(call)

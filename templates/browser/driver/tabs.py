@@ -26,10 +26,15 @@ class Target:
     parent: "Target | None"
     # Of a tab: until when each of its frames counts as loading.
     loading: dict[str, float] = field(default_factory=dict)
+    has_crashed: bool = False
 
     @property
     def tab(self) -> "Target":
         return self.parent.tab if self.parent else self
+
+    def check_alive(self) -> None:
+        if self.has_crashed:
+            raise CdpError("the page has crashed; navigate again")
 
     def is_loading(self, frame: str) -> bool:
         return self.tab.loading.get(frame, 0) > time.monotonic()
@@ -73,6 +78,8 @@ class Tabs:
         async with asyncio.timeout(self.cdp.patience):
             while not (found := [tab for tab in self.all() if tab.id == made["targetId"]]):
                 await asyncio.sleep(0.02)
+        # A navigation that comes before its renderer runs crashes the tab.
+        await self.cdp.call(found[0].session, "Page.getFrameTree")
         return found[0]
 
     def close(self, tab: Target) -> None:
@@ -82,6 +89,7 @@ class Tabs:
     async def replace(self, hung: Target) -> Target:
         """Its renderer is ended first, or it would be given the site's next page too."""
         with contextlib.suppress(TimeoutError, CdpError):
+            hung.check_alive()
             await self.cdp.call(hung.session, "Page.crash")
         tab = await self.open()
         self.close(hung)
@@ -143,7 +151,10 @@ class Tabs:
             case "Page.frameStoppedLoading" | "Page.frameDetached":
                 loading.pop(frame, None)
             case "Inspector.targetCrashed":
+                target.has_crashed = True
                 self.cdp.abandon(target.session)
+            case "Inspector.targetReloadedAfterCrash":
+                target.has_crashed = False
             case "Page.javascriptDialogOpening":
                 accept = self.accepts_dialogs or details["type"] in ("alert", "beforeunload")
                 self.dialogs.append(details | {"accepted": accept})

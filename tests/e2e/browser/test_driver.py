@@ -1,6 +1,7 @@
 """The companion's driver, on the host's Chromium. The tests play the server's part."""
 
 import base64
+import contextlib
 import json
 import os
 import shutil
@@ -25,8 +26,16 @@ HIDDEN = "[hidden]"
 
 
 class Driver:
-    def __init__(self, path):
+    def __init__(self, path, pid):
         self.path = path
+        self.pid = pid
+
+    def renderers(self):
+        for command in Path("/proc").glob("[0-9]*/cmdline"):
+            pid = int(command.parent.name)
+            with contextlib.suppress(OSError):
+                if os.getsid(pid) == self.pid and b"--type=renderer" in command.read_bytes():
+                    yield pid
 
     def ask(self, action, **fields):
         times = {"wait": patience(), "patience": patience(), "limit": patience(180)}
@@ -71,7 +80,7 @@ def shared_driver(shared_shop):
             path = Path(folder) / "socket"
             wait_for(lambda: path.exists() or process.poll() is not None, 180)
             assert process.returncode is None
-            yield Driver(path)
+            yield Driver(path, process.pid)
         finally:
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
@@ -246,6 +255,14 @@ def test_a_page_that_hangs_can_be_left(driver):
     driver.go(page("<button onclick='for (;;);'>Hang</button>"))
     assert driver.ask("click", selector="button", patience=patience(3))["error"] == "timeout"
     assert driver.do("navigate", url=f"https://{HOME}/", patience=patience(5))["title"] == "Log in"
+
+
+def test_a_page_that_crashes_says_so_and_can_be_left(driver):
+    driver.go(f"https://{HOME}/login")
+    for pid in driver.renderers():
+        os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: "crashed" in driver.ask("read").get("message", ""))
+    assert driver.do("navigate", url=f"https://{HOME}/")["title"] == "Log in"
 
 
 def test_says_why_a_page_or_an_element_cannot_be_had(driver):
