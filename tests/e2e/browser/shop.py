@@ -15,7 +15,8 @@ UNLISTED = "unlisted.test"
 NAMES = (HOME, LOOK_ALIKE, SUBDOMAIN, UNLISTED)
 
 USER = "ada"
-PASSWORD = "c4nary & pa55/wörd-7Qx"
+CANARY = "c4nary9f2e61d7"  # Which no encoding of a form or a URL changes.
+PASSWORD = f"{CANARY} & pa55/wörd-7Qx"
 SEED = "MNQW4YLSPEWXGZLFMQWTOULYFU2DEMJX"
 
 HEAD = """<!doctype html><meta charset=utf-8><link rel=icon href="data:,">
