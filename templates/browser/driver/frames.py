@@ -89,7 +89,7 @@ class Element:
 
     cdp: Cdp
     node: Node
-    object: str
+    handle: str
 
     @classmethod
     async def of(cls, cdp: Cdp, node: Node, group: str = SCRATCH) -> "Element":
@@ -113,6 +113,6 @@ class Element:
         """The script has the element as `this`."""
         target = self.node.frame.target
         result = await run(
-            self.cdp, target, script, *arguments, objectId=self.object, returnByValue=True
+            self.cdp, target, script, *arguments, objectId=self.handle, returnByValue=True
         )
         return result.get("value")

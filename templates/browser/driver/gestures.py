@@ -55,7 +55,7 @@ async def bring_into_view(element: Element) -> complex:
     cdp, target = element.cdp, element.node.frame.target
     last = None
     try:
-        await cdp.call(target.session, "DOM.scrollIntoViewIfNeeded", objectId=element.object)
+        await cdp.call(target.session, "DOM.scrollIntoViewIfNeeded", objectId=element.handle)
         for _ in range(LOOKS):
             boxes = await boxes_of(cdp, target, element.node.id)
             if boxes and boxes == last:

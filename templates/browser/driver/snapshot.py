@@ -19,7 +19,7 @@ class Document:
         self.frame = frame
         self.url = strings[raw["documentURL"]]
         self.base_url = strings[raw["baseURL"]]
-        self.tags = [strings[name].lower() for name in nodes["nodeName"]]
+        self.tags: list[str] = [strings[name].lower() for name in nodes["nodeName"]]
         self.parents: list[int] = nodes["parentIndex"]
         self.checked = {*nodes["inputChecked"]["index"], *nodes["optionSelected"]["index"]}
         self.clickable = set(nodes["isClickable"]["index"])
