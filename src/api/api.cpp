@@ -37,8 +37,8 @@ Task<void> serve(std::shared_ptr<Services> services, net::Exchange& exchange) {
 net::Handler make_handler(control::Control& control, std::string domain, Hooks hooks) {
   auto services = std::make_shared<Services>(
       Services{control.accounts(), control.sandboxes(), control.checkpoints(), control.networks(),
-               control.templates(), control.builds(), std::move(domain),
-               EndWatch(control.sandboxes()), std::move(hooks)});
+               control.templates(), control.builds(), control.secrets(), control.companions(),
+               control.keys(), std::move(domain), EndWatch(control.sandboxes()), std::move(hooks)});
   return [services](net::Exchange& exchange) { return serve(services, exchange); };
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "api/airlock/routes.h"
+#include "api/browser/routes.h"
 #include "api/e2b/routes.h"
 #include "api/input.h"
 #include "api/routing.h"
@@ -58,6 +59,12 @@ constexpr auto routes = std::to_array<Route>({
     {"DELETE", "/templates/{}", delete_template},
     {"DELETE", "/airlock/v1/build-cache", clear_build_cache},
 
+    {"POST", "/secrets", create_secret},
+    {"GET", "/secrets", list_project_secrets},
+    {"GET", "/secrets/{}", get_project_secret},
+    {"POST", "/secrets/{}", update_secret},
+    {"DELETE", "/secrets/{}", delete_secret},
+
     {"GET", "/airlock/v1/status", get_status, Key::either},
     {"POST", "/airlock/v1/sandboxes", create_lasting_sandbox},
     {"POST", "/airlock/v1/sandboxes/{}/exec", exec_command},
@@ -71,6 +78,22 @@ constexpr auto routes = std::to_array<Route>({
     {"DELETE", "/airlock/v1/sandboxes/{}/checkpoints/{}", delete_checkpoint},
     {"POST", "/airlock/v1/sandboxes/{}/rollback", roll_back_sandbox},
     {"GET", "/airlock/v1/audit", get_audit},
+    {"GET", "/airlock/v1/secrets", list_secrets, Key::either},
+    {"PUT", "/airlock/v1/secrets/{}", set_secret, Key::either},
+    {"GET", "/airlock/v1/secrets/{}", get_secret, Key::either},
+    {"DELETE", "/airlock/v1/secrets/{}", delete_secret, Key::either},
+    {"GET", "/airlock/v1/secret-audit", get_secret_audit, Key::either},
+    {"GET", "/airlock/v1/sandboxes/{}/secrets", get_attachments},
+    {"PUT", "/airlock/v1/sandboxes/{}/secrets", replace_attachments},
+    {"POST", "/airlock/v1/sandboxes/{}/browser/{}", drive_browser},
+    {"DELETE", "/airlock/v1/sandboxes/{}/browser", close_browser},
+    {"GET", "/airlock/v1/kms", list_project_keys, Key::admin},
+    {"POST", "/airlock/v1/kms/rotate", rotate_key_file, Key::admin},
+    {"PUT", "/airlock/v1/kms/{}", set_project_key, Key::admin},
+    {"POST", "/airlock/v1/kms/{}/rotate", rotate_project_key, Key::admin},
+    {"POST", "/airlock/v1/kms/{}/revoke", revoke_project_key, Key::admin},
+    {"POST", "/airlock/v1/kms/{}/enable", enable_project_key, Key::admin},
+    {"POST", "/airlock/v1/kms/{}/check", check_project_key, Key::admin},
     {"POST", "/airlock/v1/stop", stop_server, Key::admin},
     {"GET", "/airlock/v1/projects", list_projects, Key::admin},
     {"POST", "/airlock/v1/projects", create_project, Key::admin},
@@ -87,7 +110,6 @@ constexpr auto routes = std::to_array<Route>({
 constexpr auto unbuilt = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"/sandboxes/metrics", "metrics of several sandboxes in one call"},
     {"/volumes/*", "volumes"},
-    {"/secrets/*", "secrets"},
     {"/teams/*", "teams"},
     {"/templates/*", "this route for templates"},
     {"/v2/templates/*", "this route for templates"},

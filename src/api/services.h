@@ -37,6 +37,9 @@ struct Services {
   control::Networks& networks;
   control::Templates& templates;
   control::Builds& builds;
+  control::Secrets& secrets;
+  control::Companions& companions;
+  control::Keys& keys;
   std::string domain;
   EndWatch end_watch;
   Hooks hooks;

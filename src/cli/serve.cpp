@@ -15,6 +15,7 @@
 #include "storage/objects/open.h"
 #include "supervisor/assets.h"
 #include "supervisor/data_directory.h"
+#include "vault/kms/services.h"
 #include "vmm/choice.h"
 
 // What `airlock serve` does while it is still root. The rest is in service.cpp.
@@ -78,6 +79,7 @@ Result<void> serve(const Layout& named, const ServeOptions& options) {
   TRY_LET(settings, gather_settings(named, options));
   TRY_LET(gateway_settings, node::load_gateway_settings(settings));
   TRY_LET(roots, net::TlsTrust::from_pem(gateway_settings.roots));
+  TRY_LET(key_services, vault::open_key_services(settings.kms));
   TRY_LET(given_identity, load_given_identity(settings));
   set_timeout_scale(settings.timeout_scale);
   allow_all_descriptors();
@@ -121,6 +123,8 @@ Result<void> serve(const Layout& named, const ServeOptions& options) {
        .control = {.egress_groups = settings.egress.groups,
                    .lifecycle = settings.lifecycle,
                    .key_file = layout.key_file(),
+                   .key_services = key_services,
+                   .key_lifetime = settings.kms.cache,
                    .uploads_folder = layout.uploads(),
                    .registry = {settings.registry_mirrors, settings.egress.allow_private, roots}}});
 }

@@ -3,6 +3,7 @@
 #include "control/lookups.h"
 #include "database/accounts.h"
 #include "database/database.h"
+#include "vault/keyring.h"
 
 namespace airlock::control {
 namespace {
@@ -56,13 +57,15 @@ Result<BootstrapKeys> ensure_keys(Connection& db, BootstrapKeys keys, WallTime n
 
 }  // namespace
 
-Accounts::Accounts(std::shared_ptr<database::Database> database, Clock now)
-    : database_(std::move(database)), now_(std::move(now)) {}
+Accounts::Accounts(std::shared_ptr<database::Database> database,
+                   std::shared_ptr<vault::Keyring> keyring, Clock now)
+    : database_(std::move(database)), keyring_(std::move(keyring)), now_(std::move(now)) {}
 
 Task<Result<BootstrapKeys>> Accounts::bootstrap(BootstrapKeys known) {
-  return database_->write([known = std::move(known), now = now_()](Connection& db) {
-    return ensure_keys(db, known, now);
-  });
+  auto keys = co_await database_->write(
+      [&, now = now_()](Connection& db) { return ensure_keys(db, known, now); });
+  CO_TRY(co_await keyring_->follow_projects());
+  co_return keys;
 }
 
 Task<Result<Caller>> Accounts::authenticate(std::string key) {
@@ -75,9 +78,11 @@ Task<Result<Caller>> Accounts::authenticate(std::string key) {
 
 Task<Result<Project>> Accounts::create_project(std::string name,
                                                std::optional<std::string> organization) {
-  return database_->write([name, organization, now = now_()](Connection& db) {
+  auto project = co_await database_->write([&, now = now_()](Connection& db) {
     return add_project(db, name, organization.value_or(std::string(default_account_name)), now);
   });
+  CO_TRY(co_await keyring_->follow_projects());
+  co_return project;
 }
 
 Task<Result<std::vector<Project>>> Accounts::list_projects() {
@@ -92,10 +97,11 @@ Task<Result<void>> Accounts::set_durability(std::string project, std::optional<b
 }
 
 Task<Result<void>> Accounts::delete_project(std::string project) {
-  return database_->write([project](Connection& db) -> Result<void> {
+  CO_TRY(co_await database_->write([&](Connection& db) -> Result<void> {
     TRY_LET(found, require_project(db, project));
     return database::delete_project(db, found);
-  });
+  }));
+  co_return co_await keyring_->follow_projects();
 }
 
 Task<Result<IssuedKey>> Accounts::create_key(std::string project, std::string name) {

@@ -13,6 +13,10 @@ namespace airlock::database {
 class Database;
 }
 
+namespace airlock::vault {
+class Keyring;
+}
+
 namespace airlock::control {
 
 struct BootstrapKeys {
@@ -29,7 +33,8 @@ struct IssuedKey {
 // exist is Code::not_found. The caller sees to it that only the administrator manages these.
 class Accounts {
  public:
-  Accounts(std::shared_ptr<database::Database> database, Clock now);
+  Accounts(std::shared_ptr<database::Database> database, std::shared_ptr<vault::Keyring> keyring,
+           Clock now);
 
   // Gives keys that work: those in `known` if they still do, or else fresh ones. Makes the default
   // organization and project if they are missing. It can be repeated, wherever it was cut short.
@@ -43,7 +48,8 @@ class Accounts {
   Task<Result<std::vector<Project>>> list_projects();
   // For the sandboxes that it creates from now on. None: as the settings say.
   Task<Result<void>> set_durability(std::string project, std::optional<bool> durable);
-  // Revokes its keys and deletes its snapshots too. Code::conflict while it has sandboxes.
+  // Revokes its keys and deletes its snapshots and secrets too. Code::conflict while it has
+  // sandboxes.
   Task<Result<void>> delete_project(std::string project);
 
   // The name may be empty.
@@ -53,6 +59,7 @@ class Accounts {
 
  private:
   std::shared_ptr<database::Database> database_;
+  std::shared_ptr<vault::Keyring> keyring_;
   Clock now_;
 };
 

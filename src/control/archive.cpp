@@ -6,6 +6,7 @@
 #include "control/lookups.h"
 #include "database/archives.h"
 #include "database/checkpoints.h"
+#include "database/database.h"
 #include "database/sandboxes.h"
 
 namespace airlock::control {
@@ -13,7 +14,7 @@ namespace {
 
 using database::Connection;
 
-// For a checkpoint that is not in the pool.
+// For a checkpoint that is not in the pool, or whose key is not at hand.
 constexpr uint64_t hopeless = UINT64_MAX;
 
 // Of its sandbox, the newest uploaded one of each kind.
@@ -32,11 +33,11 @@ Result<std::vector<CheckpointId>> relatives_of(Connection& db, const Checkpoint&
 }  // namespace
 
 Archive::Archive(std::shared_ptr<database::Database> database, node::ArchiveService& node,
-                 Options options)
+                 std::shared_ptr<vault::Keyring> keyring, Options options)
     : database_(std::move(database)),
       node_(node),
-      options_(std::move(options)),
-      keyring_(database_, options_.key_file) {}
+      keyring_(std::move(keyring)),
+      options_(std::move(options)) {}
 
 void Archive::start(const Executor& executor) {
   running_ = true;
@@ -112,6 +113,10 @@ Task<Result<bool>> Archive::collect() {
 
 Task<Result<bool>> Archive::upload_next() {
   CO_TRY_LET(waiting, co_await database_->read(&database::list_waiting_uploads));
+  const auto has_key = [&](const ProjectId& project) {
+    return keyring_->keys_of(project, vault::KeyUse::encrypt).has_value();
+  };
+  if (std::erase_if(keyless_, has_key) > 0) failures_.clear();
   auto earlier = std::exchange(failures_, {});
   for (const auto& id : waiting) failures_[id] = earlier[id];
   const auto next =
@@ -145,8 +150,13 @@ Task<Result<void>> Archive::upload(const CheckpointId& id) {
              co_await database_->read([&](Connection& db) { return require_ready(db, id); }));
   CO_TRY_LET(relatives, co_await database_->read(
                             [&](Connection& db) { return relatives_of(db, checkpoint); }));
-  CO_TRY_LET(keys, co_await keyring_.keys_of(checkpoint.project));
-  const node::Upload job{id, {checkpoint.project, keys}, relatives};
+  const auto keys = keyring_->keys_of(checkpoint.project, vault::KeyUse::encrypt);
+  if (!keys) {
+    keyless_.insert(checkpoint.project);
+    std::ignore = co_await tell_owner(id, keys.error());
+    co_return fail(Code::not_found, "its key is not at hand");
+  }
+  const node::Upload job{id, {checkpoint.project, *keys}, relatives};
   co_return co_await node_.upload(job);
 }
 
@@ -159,7 +169,7 @@ Task<Result<node::ArchiveAccess>> Archive::access(CheckpointId checkpoint) {
   if (!stored) {
     co_return fail(Code::not_found, "it is not in the pool, and was never uploaded");
   }
-  CO_TRY_LET(keys, co_await keyring_.keys_of(found.project));
+  CO_TRY_LET(keys, keyring_->keys_of(found.project, vault::KeyUse::open));
   co_return node::ArchiveAccess{found.project, keys};
 }
 

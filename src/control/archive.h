@@ -4,9 +4,9 @@
 #include <memory>
 #include <set>
 
-#include "control/keyring.h"
 #include "control/options.h"
 #include "node/archive_service.h"
+#include "vault/keyring.h"
 
 namespace airlock::control {
 
@@ -15,7 +15,7 @@ namespace airlock::control {
 class Archive final : public node::Catalogue, public std::enable_shared_from_this<Archive> {
  public:
   Archive(std::shared_ptr<database::Database> database, node::ArchiveService& node,
-          Options options);
+          std::shared_ptr<vault::Keyring> keyring, Options options);
 
   void start(const Executor& executor);
   Task<void> stop();
@@ -52,10 +52,11 @@ class Archive final : public node::Catalogue, public std::enable_shared_from_thi
 
   std::shared_ptr<database::Database> database_;
   node::ArchiveService& node_;
+  std::shared_ptr<vault::Keyring> keyring_;
   Options options_;
-  Keyring keyring_;
 
   std::map<CheckpointId, uint64_t> failures_;  // Of those that wait. The least tried goes first.
+  std::set<ProjectId> keyless_;                // Their uploads wait for the key.
   std::set<SandboxId> told_;                   // Of a failure, since the last upload that worked.
   bool noticed_ = false;
   bool running_ = false;

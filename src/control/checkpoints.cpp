@@ -12,6 +12,7 @@
 #include "database/templates.h"
 #include "model/limits.h"
 #include "model/transitions.h"
+#include "vault/keyring.h"
 
 namespace airlock::control {
 namespace {
@@ -106,6 +107,7 @@ Task<Result<void>> Checkpoints::remove(ProjectId project, SandboxId id, Checkpoi
 Task<Result<std::optional<CheckpointId>>> Checkpoints::roll_back(ProjectId project, SandboxId id,
                                                                  CheckpointId checkpoint) {
   CO_TRY_LET(before, co_await parts_.find(project, id));
+  CO_TRY(parts_.keyring->refuse_if_revoked(project));
   CO_TRY_LET(target, co_await parts_.database->read(
                          [&](Connection& db) { return find_restorable(db, before, checkpoint); }));
   if (auto usable = co_await parts_.node.prepare(id, {checkpoint, target.contents}); !usable) {

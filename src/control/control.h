@@ -10,6 +10,9 @@
 #include "control/networks.h"
 #include "control/options.h"
 #include "control/sandboxes.h"
+#include "control/secrets/companions.h"
+#include "control/secrets/keys.h"
+#include "control/secrets/secrets.h"
 #include "control/templates.h"
 #include "node/service.h"
 
@@ -25,6 +28,8 @@
 namespace airlock::control {
 
 class Archive;
+class Lender;
+class Lockdown;
 class Patrol;
 
 class Control final : public node::Listener {
@@ -51,27 +56,37 @@ class Control final : public node::Listener {
   Accounts& accounts() { return accounts_; }
   Builds& builds() { return builds_; }
   Checkpoints& checkpoints() { return checkpoints_; }
+  Companions& companions() { return companions_; }
+  Keys& keys() { return keys_; }
   Networks& networks() { return *networks_; }
   Sandboxes& sandboxes() { return sandboxes_; }
+  Secrets& secrets() { return secrets_; }
   Templates& templates() { return templates_; }
 
   // Returns at once; the sandbox is recovered, or ended, in the background.
   Task<void> sandbox_died(node::HeldSandbox sandbox) override;
+  Task<egress::SecretAnswer> lend_secrets(SandboxId id, egress::SecretRequest request) override;
   Task<Result<std::vector<RuntimeId>>> runtimes_in_use() override;
   node::Catalogue& catalogue() override;
 
  private:
+  std::shared_ptr<vault::Keyring> keyring_;
   std::shared_ptr<Archive> archive_;
   std::unique_ptr<Parts> parts_;
   std::shared_ptr<Networks> networks_;
+  std::shared_ptr<Lender> lender_;
+  Jobs jobs_;
+  std::unique_ptr<Lockdown> lockdown_;
   std::shared_ptr<Patrol> patrol_;
   Accounts accounts_;
-  Jobs jobs_;
   Sizes sizes_;
   Builds builds_;
   Templates templates_;
   Sandboxes sandboxes_;
   Checkpoints checkpoints_;
+  Secrets secrets_;
+  Companions companions_;
+  Keys keys_;
 };
 
 }  // namespace airlock::control

@@ -30,7 +30,7 @@ Result<Sandbox> require_live(Sandbox sandbox) {
 
 Result<Sandbox> find_own(Connection& db, const ProjectId& project, const SandboxId& id) {
   TRY_LET(sandbox, database::find_sandbox(db, id));
-  if (!sandbox || sandbox->project != project) return missing(id);
+  if (!sandbox || sandbox->project != project || sandbox->companion_of) return missing(id);
   return std::move(*sandbox);
 }
 

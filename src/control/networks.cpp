@@ -31,16 +31,17 @@ Task<Result<egress::Policy>> Networks::policy_of(ProjectId project, SandboxId id
 
 Task<Result<void>> Networks::replace_policy(ProjectId project, SandboxId id,
                                             egress::Policy policy) {
-  Epoch epoch = 0;
-  const auto change = [&, now = options_.now()](Connection& db) -> Result<egress::Rights> {
+  const auto change = [&, now = options_.now()](Connection& db) -> Result<std::vector<Sandbox>> {
     TRY_LET(sandbox, find_own_live(db, project, id));
-    epoch = sandbox.epoch;
     TRY(take_on_policy(db, sandbox, policy, now));
     TRY(database::add_event(db, id.str(), "network policy replaced", now));
-    return database::read_rights(db, id);
+    // One that could not be opened, and so not be enforced, is not taken on.
+    TRY(database::read_rights(db, id));
+    TRY_LET(companion, database::find_companion(db, id));
+    return companion ? std::vector{sandbox, *companion} : std::vector{sandbox};
   };
-  CO_TRY_LET(rights, co_await database_->write(std::ref(change)));
-  co_return co_await enforce(id, epoch, std::move(rights));
+  CO_TRY_LET(affected, co_await database_->write(std::ref(change)));
+  co_return co_await enforce_stored(std::move(affected));
 }
 
 Task<Result<std::optional<egress::Policy>>> Networks::ceiling_of(std::string project) {
@@ -57,13 +58,16 @@ Task<Result<void>> Networks::set_ceiling(std::string project,
   const auto change = [&](Connection& db) -> Result<std::vector<Sandbox>> {
     TRY_LET(found, require_project(db, project));
     TRY(database::write_ceiling(db, found.id, ceiling));
-    TRY_LET(all, database::list_unended(db));
-    std::erase_if(all, [&](const Sandbox& each) { return each.project != found.id; });
-    return std::move(all);
+    return database::list_unended_of(db, found.id);
   };
   CO_TRY_LET(affected, co_await database_->write(std::ref(change)));
+  co_return co_await enforce_stored(std::move(affected));
+}
+
+Task<Result<void>> Networks::enforce_stored(std::vector<Sandbox> sandboxes) {
   Result<void> outcome;
-  for (const Sandbox& sandbox : affected) {
+  for (const Sandbox& sandbox : sandboxes) {
+    if (sandbox.is_paused()) continue;
     const auto enforced = co_await enforce_stored(sandbox.id, sandbox.epoch);
     if (outcome) outcome = enforced;
   }

@@ -36,6 +36,10 @@ class Networks {
   // Newest first. An ended sandbox's entries last as long as its record.
   Task<Result<std::vector<AuditEntry>>> audit(ProjectId project, AuditQuery query);
 
+  // After a change of what their rights are made of. It goes on past a failure, and gives the
+  // first.
+  Task<Result<void>> enforce_stored(std::vector<Sandbox> sandboxes);
+
   // For the patrol: tells the node of a sandbox's rights, and stores what the node has to tell.
   Task<Result<void>> enforce_stored(SandboxId id, Epoch epoch);
   Task<Result<void>> store_decisions(std::optional<SandboxId> sandbox);

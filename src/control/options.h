@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "model/settings.h"
 #include "net/tls.h"
+#include "vault/kms/kms.h"
 
 namespace airlock::control {
 
@@ -21,6 +22,8 @@ struct Options {
   egress::Groups egress_groups;
   LifecycleSettings lifecycle;
   std::string key_file;  // Its key wraps those of the projects.
+  vault::KeyServices key_services;
+  Duration key_lifetime = KmsSettings().cache;
   std::string uploads_folder;
   RegistryOptions registry;
   size_t builds_at_once = 2;

@@ -3,6 +3,7 @@
 #include "control/lookups.h"
 #include "database/sandboxes.h"
 #include "model/transitions.h"
+#include "vault/keyring.h"
 
 namespace airlock::control {
 namespace {
@@ -41,6 +42,10 @@ Task<Result<Sandbox>> Parts::amend(const ProjectId& project, const SandboxId& id
         TRY_LET(sandbox, find_own_live(db, project, id));
         const Sandbox before = sandbox;
         TRY_LET(event, change(db, sandbox, now));
+        if (sandbox.wanted == Wanted::running &&
+            (before.wanted != Wanted::running || sandbox.rollback_to)) {
+          TRY(database::check_open(db, project));
+        }
         if (sandbox != before) TRY(database::update_sandbox(db, sandbox, event, now));
         return std::move(sandbox);
       });
@@ -63,6 +68,7 @@ Task<Result<Sandbox>> Parts::fulfil(const Sandbox& wished,
 }
 
 Task<Result<Sandbox>> Parts::wake(Sandbox sandbox) const {
+  CO_TRY(keyring->refuse_if_revoked(sandbox.project));
   if (sandbox.is_running()) co_return sandbox;
   CO_TRY_LET(resting, co_await find_at_rest(sandbox.project, sandbox.id));
   if (resting.is_running()) co_return resting;
@@ -83,6 +89,7 @@ Task<Result<Sandbox>> Parts::wake(Sandbox sandbox) const {
 
 Task<Result<CheckpointId>> Parts::present_of(const Sandbox& sandbox, Contents contents,
                                              Cause cause) const {
+  CO_TRY(keyring->refuse_if_revoked(sandbox.project));
   if (sandbox.is_paused()) co_return sandbox.head.value();
   const auto note = [](Connection&, Sandbox&, const Checkpoint& checkpoint) {
     return fmt::format("checkpoint {} taken ({}, {})", checkpoint.id.str(),
@@ -95,6 +102,38 @@ Task<Result<CheckpointId>> Parts::present_of(const Sandbox& sandbox, Contents co
   CO_TRY(co_await find(sandbox.project, sandbox.id));
   if (taken.error().code == Code::gone) taken.error().code = Code::conflict;
   co_return wrap(taken.error(), "take a checkpoint");
+}
+
+Task<Result<void>> Parts::pause_each(List list, std::string reason) const {
+  const auto wish = [&, now = options.now()](Connection& db) -> Result<std::vector<Sandbox>> {
+    TRY_LET(all, list(db));
+    for (Sandbox& sandbox : all) {
+      if (sandbox.state == SandboxState::starting) {
+        TRY(database::want_gone(db, sandbox.id, reason, now));
+        sandbox.wanted = Wanted::gone;
+      } else if (sandbox.wanted == Wanted::running) {
+        const auto event = wish_paused(sandbox, {.wakes = true, .reason = reason});
+        TRY(database::update_sandbox(db, sandbox, event, now));
+      }
+    }
+    return std::move(all);
+  };
+  CO_TRY_LET(all, co_await database->write(wish));
+
+  std::map<SandboxId, Task<Outcome>> attempts;
+  for (const Sandbox& sandbox : all) {
+    const Findings findings{.wanted_gone = sandbox.wanted == Wanted::gone};
+    attempts.emplace(sandbox.id, reconciler->reconcile(sandbox.id, findings));
+  }
+  Result<void> result;
+  for (auto& [id, attempt] : attempts) {
+    auto outcome = co_await std::move(attempt);
+    if (outcome && *outcome && (*outcome)->wanted == Wanted::running) {
+      outcome = fail(Code::internal, "{}", (*outcome)->trouble);
+    }
+    if (!outcome && result) result = wrap(outcome.error(), "pause sandbox {}", id.str());
+  }
+  co_return result;
 }
 
 }  // namespace airlock::control

@@ -6,6 +6,10 @@
 #include "control/captures.h"
 #include "control/reconciler.h"
 
+namespace airlock::vault {
+class Keyring;
+}
+
 namespace airlock::control {
 
 // What the calls of Sandboxes and Checkpoints work with.
@@ -16,6 +20,7 @@ struct Parts {
   std::shared_ptr<Captures> captures;
   std::shared_ptr<Steps> steps;
   std::shared_ptr<Reconciler> reconciler;
+  std::shared_ptr<vault::Keyring> keyring;
   bool closed = false;  // The server is stopping, so nothing new may begin to run.
 
   Task<Result<Sandbox>> find(const ProjectId& project, const SandboxId& id) const;
@@ -26,7 +31,7 @@ struct Parts {
   // Gives it once it runs, if it does so or wakes on access.
   Task<Result<Sandbox>> wake(Sandbox sandbox) const;
 
-  // Changes the record durably, and logs the line that `change` gives.
+  // Changes the record durably, and logs the line that `change` gives. A wish to run needs the key.
   using Change = std::function<Result<std::string>(database::Connection&, Sandbox&, WallTime)>;
   Task<Result<Sandbox>> amend(const ProjectId& project, const SandboxId& id, Change change) const;
 
@@ -37,6 +42,10 @@ struct Parts {
   // The head of a paused sandbox, or else a new checkpoint.
   Task<Result<CheckpointId>> present_of(const Sandbox& sandbox, Contents contents,
                                         Cause cause) const;
+
+  // Pauses each that `list` gives, to wake on its next access, and ends those that are starting.
+  using List = std::function<Result<std::vector<Sandbox>>(database::Connection&)>;
+  Task<Result<void>> pause_each(List list, std::string reason) const;
 };
 
 Failure stopping();

@@ -15,13 +15,14 @@ constexpr size_t prune_batch = 100;
 
 }  // namespace
 
-Patrol::Patrol(const Parts& parts, std::shared_ptr<Networks> networks)
+Patrol::Patrol(const Parts& parts, std::shared_ptr<Networks> networks, Lockdown& lockdown)
     : database_(parts.database),
       reconciler_(parts.reconciler),
       captures_(parts.captures),
       schedule_(
           std::make_shared<Schedule>(database_, parts.node, captures_, reconciler_, parts.options)),
       networks_(std::move(networks)),
+      lockdown_(lockdown),
       node_(parts.node),
       options_(parts.options) {}
 
@@ -34,6 +35,7 @@ Task<Result<void>> Patrol::start() {
                                         std::pair(&Patrol::store_decisions, options_.tick),
                                         std::pair(&Patrol::follow_schedule, options_.tick),
                                         std::pair(&Patrol::collect_checkpoints, options_.tick),
+                                        std::pair(&Patrol::watch_keys, options_.tick),
                                         std::pair(&Patrol::compare_with_node, options_.sweep),
                                         std::pair(&Patrol::prune, options_.sweep),
                                         std::pair(&Patrol::expire_builds, Duration(10min))}) {
@@ -130,6 +132,11 @@ Task<Result<void>> Patrol::compare_with_node() {
 Task<Result<void>> Patrol::store_decisions() { return networks_->store_decisions(std::nullopt); }
 
 Task<Result<void>> Patrol::follow_schedule() { return schedule_->tick(); }
+
+Task<Result<void>> Patrol::watch_keys() {
+  lockdown_.tick(co_await this_executor);
+  co_return ok();
+}
 
 Task<Result<void>> Patrol::collect_checkpoints() { return captures_->collect(); }
 

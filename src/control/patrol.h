@@ -6,14 +6,16 @@
 #include "control/networks.h"
 #include "control/parts.h"
 #include "control/schedule.h"
+#include "control/secrets/lockdown.h"
 
 namespace airlock::control {
 
 // Finds the work that no caller asks for, and hands it to the reconciler: deadlines that have
-// passed, and whatever the database and the node disagree on. It drives the schedule too.
+// passed, and whatever the database and the node disagree on. It drives the schedule and the checks
+// of keys too.
 class Patrol : public std::enable_shared_from_this<Patrol> {
  public:
-  Patrol(const Parts& parts, std::shared_ptr<Networks> networks);
+  Patrol(const Parts& parts, std::shared_ptr<Networks> networks, Lockdown& lockdown);
 
   // Does one round of each kind, then goes on in the background.
   Task<Result<void>> start();
@@ -29,6 +31,7 @@ class Patrol : public std::enable_shared_from_this<Patrol> {
   Task<Result<void>> store_decisions();
   Task<Result<void>> follow_schedule();
   Task<Result<void>> collect_checkpoints();
+  Task<Result<void>> watch_keys();
   Task<Result<void>> prune();
   Task<Result<void>> expire_builds();
 
@@ -37,6 +40,7 @@ class Patrol : public std::enable_shared_from_this<Patrol> {
   std::shared_ptr<Captures> captures_;
   std::shared_ptr<Schedule> schedule_;
   std::shared_ptr<Networks> networks_;
+  Lockdown& lockdown_;
   node::Service& node_;
   Options options_;
 

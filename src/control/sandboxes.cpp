@@ -87,7 +87,7 @@ Task<Result<Sandbox>> Sandboxes::find(ProjectId project, SandboxId id) {
 Task<Result<Sandbox>> Sandboxes::find_by_id(SandboxId id) {
   return parts_.database->read([id](Connection& db) -> Result<Sandbox> {
     TRY_LET(sandbox, database::find_sandbox(db, id));
-    if (!sandbox) return missing(id);
+    if (!sandbox || sandbox->companion_of) return missing(id);
     return require_live(std::move(*sandbox));
   });
 }

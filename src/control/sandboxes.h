@@ -10,6 +10,7 @@
 #include "base/task.h"
 #include "model/limits.h"
 #include "model/sandbox.h"
+#include "model/secrets/names.h"
 #include "node/service.h"
 
 namespace airlock::control {
@@ -30,6 +31,8 @@ struct CreateSandbox {
   std::optional<std::chrono::seconds> paused_retention;
   std::optional<bool> durable;  // None: as the project, or else the settings, say.
   Previews previews;
+  std::vector<Attachment> secrets;
+  std::string who;  // For the audit log.
 };
 
 struct PauseSandbox {
@@ -53,6 +56,8 @@ struct Connected {
 struct ForkSandbox {
   size_t count = 1;
   std::optional<std::chrono::seconds> timeout;  // Of each child. None: no deadline.
+  bool inherit_secrets = false;
+  std::string who;  // For the audit log.
 };
 
 // The end of the message of a resume that is refused because the guest hung before its pause.
@@ -84,7 +89,8 @@ class Sandboxes {
   // Returns once the guest answers. If it fails or is cancelled, no sandbox is left and its
   // idempotency key is free again. The same key and request give the first call's sandbox.
   //   Code::not_found            there is no such template
-  //   Code::forbidden            the network policy is beyond the project's ceiling
+  //   Code::forbidden            the network policy is beyond the project's ceiling, or the
+  //                              project's key is revoked
   //   Code::conflict             the key was used for a different request
   //   Code::already_exists       the key's first call has not finished
   //   Code::exhausted, no_space  the node is full

@@ -8,11 +8,13 @@
 #include "control/lookups.h"
 #include "control/networks.h"
 #include "control/sandboxes.h"
+#include "control/secrets/secrets.h"
 #include "control/template_lookups.h"
 #include "database/accounts.h"
 #include "database/inheritance.h"
 #include "database/networks.h"
 #include "database/sandboxes.h"
+#include "database/secrets.h"
 #include "database/templates.h"
 #include "model/egress/policy_json.h"
 
@@ -40,6 +42,7 @@ std::string digest_of(const CreateSandbox& request, const TemplateId& template_i
   }
   const auto& [is_public, loopback, host_mask, https_ports] = request.previews;
   text += fmt::format(" {} {} {} {}", is_public, loopback, host_mask, fmt::join(https_ports, ","));
+  for (const Attachment& secret : request.secrets) text += " " + secret.typed;
   return to_hex(sha256(text));
 }
 
@@ -90,11 +93,27 @@ Result<Sandbox> record_wish(Connection& db, Sandbox sandbox, const Template& sou
   TRY(database::write_setup(db, sandbox.id, source.setup));
   if (source.build) TRY(database::count_spawn(db, source.id, sandbox.started_at));
   TRY(take_on_policy(db, sandbox, request.network, sandbox.started_at));
+  if (request.secrets.empty()) return sandbox;
+  TRY(take_on_attachments(db, sandbox, request.secrets, request.who, sandbox.started_at));
   return sandbox;
 }
 
+// Not a name that stands for the source's own secret: in a child it would stand for a wider one.
+Result<std::vector<Attachment>> secrets_to_inherit(Connection& db, const SandboxId& source) {
+  TRY_LET(attached, database::read_attachments(db, source));
+  TRY_LET(owners, database::owners_around(db, source));
+  std::vector<Attachment> inherited;
+  for (const Attachment& each : attached) {
+    TRY_LET(secret, database::find_narrowest(db, owners, each.name));
+    if (secret && secret->owner.scope != Scope::sandbox && !secret->terms.hosts.empty()) {
+      inherited.push_back(each);
+    }
+  }
+  return inherited;
+}
+
 Result<void> record_children(Connection& db, const Sandbox& source,
-                             const std::vector<Sandbox>& children) {
+                             const std::vector<Sandbox>& children, const ForkSandbox& request) {
   // The environment and policy of one that has ended are gone.
   TRY(find_own_live(db, source.project, source.id));
   TRY(require_ready(db, *children.front().born_from));
@@ -102,10 +121,14 @@ Result<void> record_children(Connection& db, const Sandbox& source,
   TRY_LET(environment, database::read_environment(db, source.id));
   TRY_LET(rights, database::read_rights(db, source.id));
   TRY_LET(setup, database::read_setup(db, source.id));
+  TRY_LET(secrets,
+          request.inherit_secrets ? secrets_to_inherit(db, source.id) : std::vector<Attachment>());
   for (const Sandbox& child : children) {
     TRY(database::insert_sandbox(db, child, metadata, environment, std::nullopt));
     TRY(database::write_setup(db, child.id, setup));
     TRY(database::write_policy(db, child.id, rights.policy));
+    if (!secrets.empty())
+      TRY(take_on_attachments(db, child, secrets, request.who, child.started_at));
     TRY(database::add_event(db, child.id.str(), "a fork of " + source.id.str(), child.started_at));
   }
   return ok();
@@ -152,7 +175,7 @@ Task<Result<std::vector<Result<Sandbox>>>> Sandboxes::fork(ProjectId project, Sa
     CO_TRY(parts_.reconciler->begin_awaiting(children.back().id));
   }
   CO_TRY(co_await parts_.database->write(
-      [&](Connection& db) { return record_children(db, source, children); }));
+      [&](Connection& db) { return record_children(db, source, children, request); }));
 
   std::vector<Task<Outcome>> attempts;
   attempts.reserve(children.size());

@@ -116,35 +116,7 @@ Task<Result<Sandbox>> Sandboxes::wake(Sandbox sandbox) { return parts_.wake(std:
 Task<Result<void>> Sandboxes::pause_all() {
   parts_.closed = true;
   OnExit reopen([this] { parts_.closed = false; });
-  const auto wish = [now = parts_.options.now()](Connection& db) -> Result<std::vector<Sandbox>> {
-    const std::string reason = "the server was stopped";
-    TRY_LET(all, database::list_unended(db));
-    for (Sandbox& sandbox : all) {
-      if (sandbox.state == SandboxState::starting) {
-        TRY(database::want_gone(db, sandbox.id, reason, now));
-        sandbox.wanted = Wanted::gone;
-      } else if (sandbox.wanted == Wanted::running) {
-        const auto event = wish_paused(sandbox, {.wakes = true, .reason = reason});
-        TRY(database::update_sandbox(db, sandbox, event, now));
-      }
-    }
-    return std::move(all);
-  };
-  CO_TRY_LET(all, co_await parts_.database->write(wish));
-
-  std::map<SandboxId, Task<Outcome>> attempts;
-  for (const Sandbox& sandbox : all) {
-    const Findings findings{.wanted_gone = sandbox.wanted == Wanted::gone};
-    attempts.emplace(sandbox.id, parts_.reconciler->reconcile(sandbox.id, findings));
-  }
-  Result<void> result;
-  for (auto& [id, attempt] : attempts) {
-    auto outcome = co_await std::move(attempt);
-    if (outcome && *outcome && (*outcome)->wanted == Wanted::running) {
-      outcome = fail(Code::internal, "{}", (*outcome)->trouble);
-    }
-    if (!outcome && result) result = wrap(outcome.error(), "pause sandbox {}", id.str());
-  }
+  auto result = co_await parts_.pause_each(&database::list_unended, "the server was stopped");
   if (result) reopen.dismiss();
   co_return result;
 }

@@ -7,6 +7,8 @@
 #include "database/inheritance.h"
 #include "database/networks.h"
 #include "database/sandboxes.h"
+#include "database/sealing.h"
+#include "database/secrets.h"
 #include "model/transitions.h"
 
 namespace airlock::control {
@@ -38,7 +40,12 @@ std::optional<Pause> pause_for(Step step, const Lifecycle& lifecycle) {
                .reason = "it reached its timeout"};
 }
 
-Environment guest_environment(const Sandbox& sandbox, Environment environment) {
+Environment guest_environment(const Sandbox& sandbox, Environment environment,
+                              const std::vector<Attachment>& secrets) {
+  for (const Attachment& secret : secrets) {
+    for (const auto& name : secret.variables())
+      environment.emplace(name, placeholder_for(secret.name));
+  }
   environment["E2B_SANDBOX"] = "true";
   environment["E2B_SANDBOX_ID"] = sandbox.id.str();
   environment["E2B_TEMPLATE_ID"] = sandbox.template_id.str();
@@ -46,17 +53,20 @@ Environment guest_environment(const Sandbox& sandbox, Environment environment) {
 }
 
 Result<node::StartSandbox> start_request(Connection& db, const Sandbox& sandbox) {
+  TRY(database::check_open(db, sandbox.project));
+  TRY_LET(secrets, database::read_usable(db, sandbox.id));
   TRY_LET(environment, database::read_environment(db, sandbox.id));
   TRY_LET(rights, database::read_rights(db, sandbox.id));
   TRY_LET(setup, database::read_setup(db, sandbox.id));
-  return node::StartSandbox{.id = sandbox.id,
-                            .epoch = sandbox.epoch,
-                            .template_id = sandbox.template_id,
-                            .environment = guest_environment(sandbox, std::move(environment)),
-                            .rights = std::move(rights),
-                            .shape = sandbox.shape,
-                            .setup = std::move(setup),
-                            .boots = sandbox.is_builder};
+  return node::StartSandbox{
+      .id = sandbox.id,
+      .epoch = sandbox.epoch,
+      .template_id = sandbox.template_id,
+      .environment = guest_environment(sandbox, std::move(environment), secrets),
+      .rights = std::move(rights),
+      .shape = sandbox.shape,
+      .setup = std::move(setup),
+      .boots = sandbox.is_builder};
 }
 
 }  // namespace

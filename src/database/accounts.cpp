@@ -1,5 +1,7 @@
 #include "database/accounts.h"
 
+#include "database/keys.h"
+
 namespace airlock::database {
 namespace {
 
@@ -36,9 +38,9 @@ Result<ApiKey> parse_key(const Row& row) {
 }
 
 Result<Caller> parse_caller(const Row& row) {
-  if (row.is_null(0)) return Caller{};
+  if (row.is_null(0)) return Caller{.name = "administrator"};
   TRY_LET(project, ProjectId::parse(row.text(0)));
-  return Caller{project};
+  return Caller{project, "key " + row.text(1)};
 }
 
 }  // namespace
@@ -79,6 +81,8 @@ Result<void> delete_project(Connection& db, const Project& project) {
     return fail(Code::conflict, "project \"{}\" still has sandboxes ({}): remove them first",
                 project.name, count);
   }
+  TRY(db.execute("DELETE FROM archive_keys WHERE scope = $1", {scope_of(project.id)}));
+  TRY(db.execute("DELETE FROM secret_rates WHERE counted = $1", {project.id.str()}));
   return db.execute("DELETE FROM projects WHERE id = $1", {project.id.str()});
 }
 
@@ -110,8 +114,8 @@ Result<void> replace_admin_key(Connection& db, std::string_view secret, WallTime
 }
 
 Result<std::optional<Caller>> find_caller(Connection& db, std::string_view secret) {
-  return parse_first(db.query("SELECT project_id FROM api_keys WHERE hash = $1 "
-                              "UNION ALL SELECT NULL FROM admin_keys WHERE hash = $1",
+  return parse_first(db.query("SELECT project_id, id FROM api_keys WHERE hash = $1 "
+                              "UNION ALL SELECT NULL, NULL FROM admin_keys WHERE hash = $1",
                               {hash_of_key(secret)}),
                      parse_caller);
 }

@@ -11,7 +11,7 @@ Result<void> insert_project(Connection& db, const Project& project);
 Result<std::optional<Project>> find_project(Connection& db, const std::string& id_or_name);
 Result<std::vector<Project>> list_projects(Connection& db);
 Result<void> set_durability(Connection& db, const ProjectId& project, std::optional<bool> durable);
-// With its keys and its ended sandboxes. Code::conflict if it has any other sandbox.
+// With its keys, secrets and ended sandboxes. Code::conflict if it has any other sandbox.
 Result<void> delete_project(Connection& db, const Project& project);
 
 // Only a hash of `secret` is stored.

@@ -34,31 +34,19 @@ Result<void> discard(Connection& db, const Result<Rows>& keys) {
 
 }  // namespace
 
-Result<std::optional<std::string>> find_wrapped_key(Connection& db, const std::string& scope) {
-  return parse_first(db.query("SELECT wrapped FROM archive_keys WHERE scope = $1", {scope}),
-                     parse_text);
-}
-
-Result<bool> has_wrapped_keys(Connection& db) {
-  TRY_LET(rows, db.query("SELECT 1 FROM archive_keys LIMIT 1", {}));
-  return !rows.empty();
-}
-
-Result<void> insert_wrapped_key(Connection& db, const std::string& scope, const std::string& key) {
-  return db.execute("INSERT INTO archive_keys (scope, wrapped) VALUES ($1, $2)", {scope, key});
-}
-
 Result<std::vector<CheckpointId>> list_waiting_uploads(Connection& db) {
-  return parse_all(
-      db.query("SELECT id FROM checkpoints c WHERE state = 'ready' AND durable = 1 "
-               "AND uploaded_at IS NULL AND (cause <> 'scheduled' OR NOT EXISTS (SELECT 1 FROM "
-               "checkpoints WHERE sandbox_id = c.sandbox_id AND number > c.number) OR EXISTS "
-               "(SELECT 1 FROM sandboxes WHERE head = c.id)) "
-               "ORDER BY EXISTS (SELECT 1 FROM sandboxes WHERE head = c.id AND state = 'paused') "
-               "DESC, (SELECT COALESCE(MAX(uploaded_at), 0) FROM checkpoints "
-               "WHERE sandbox_id = c.sandbox_id), number DESC",
-               {}),
-      parse_id<CheckpointId>);
+  constexpr std::string_view is_revoked =
+      "project_id IN (SELECT id FROM projects WHERE key_revoked_at IS NOT NULL)";
+  const auto sql = fmt::format(
+      "SELECT id FROM checkpoints c WHERE state = 'ready' AND uploaded_at IS NULL AND ({0} OR "
+      "(durable = 1 AND (cause <> 'scheduled' OR NOT EXISTS (SELECT 1 FROM "
+      "checkpoints WHERE sandbox_id = c.sandbox_id AND number > c.number) OR EXISTS "
+      "(SELECT 1 FROM sandboxes WHERE head = c.id)))) ORDER BY {0} DESC, "
+      "EXISTS (SELECT 1 FROM sandboxes WHERE head = c.id AND state = 'paused') "
+      "DESC, (SELECT COALESCE(MAX(uploaded_at), 0) FROM checkpoints "
+      "WHERE sandbox_id = c.sandbox_id), number DESC",
+      is_revoked);
+  return parse_all(db.query(sql, {}), parse_id<CheckpointId>);
 }
 
 Result<std::optional<uint64_t>> uploaded_bytes(Connection& db, const CheckpointId& id) {

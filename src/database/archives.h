@@ -7,11 +7,8 @@
 // in node::Catalogue do as it says.
 namespace airlock::database {
 
-Result<std::optional<std::string>> find_wrapped_key(Connection& db, const std::string& scope);
-Result<bool> has_wrapped_keys(Connection& db);
-Result<void> insert_wrapped_key(Connection& db, const std::string& scope, const std::string& key);
-
 // Of a sandbox's scheduled checkpoints, only its newest. Paused sandboxes' heads come first.
+// Of a project whose key is revoked, all wait, and before any other.
 Result<std::vector<CheckpointId>> list_waiting_uploads(Connection& db);
 
 // What the checkpoint's upload sent, if one has begun.

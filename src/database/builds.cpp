@@ -2,6 +2,7 @@
 
 #include "database/inheritance.h"
 #include "database/sandboxes.h"
+#include "database/sealing.h"
 
 namespace airlock::database {
 namespace {
@@ -9,6 +10,7 @@ namespace {
 constexpr auto keep_unstarted = std::chrono::days(1);
 constexpr auto keep_unused_steps = std::chrono::days(30);
 constexpr int64_t max_cached_steps = 4096;  // For each project.
+constexpr std::string_view output_context = "build output";
 
 std::string select_where(std::string_view rest) {
   return fmt::format(
@@ -44,17 +46,26 @@ Result<BuildLogLine> parse_log_line(const Row& row) {
   return BuildLogLine{row.time(0), level, row.text(2), row.text(3)};
 }
 
+// A failure quotes the build's output. Without the key, the build can still be listed.
+void open_failure(Connection& db, Build& build) {
+  if (!build.failure) return;
+  const auto message = unsealed(db, build.failure->message, output_context);
+  build.failure->message = message ? *message : message.error().message;
+}
+
 }  // namespace
 
 Result<std::optional<Build>> find_build(Connection& db, const BuildId& id) {
-  return parse_first(db.query(select_where("id = $1"), {id.str()}), parse_build);
+  TRY_LET(build, parse_first(db.query(select_where("id = $1"), {id.str()}), parse_build));
+  if (build) open_failure(db, *build);
+  return std::move(build);
 }
 
 Result<std::vector<Build>> list_builds(Connection& db, const TemplateId& id, size_t limit) {
-  return parse_all(
-      db.query(select_where("template_id = $1 ORDER BY created_at DESC, id DESC LIMIT $2"),
-               {id.str(), static_cast<int64_t>(limit)}),
-      parse_build);
+  const auto sql = select_where("template_id = $1 ORDER BY created_at DESC, id DESC LIMIT $2");
+  TRY_LET(builds, parse_all(db.query(sql, {id.str(), static_cast<int64_t>(limit)}), parse_build));
+  for (Build& build : builds) open_failure(db, build);
+  return std::move(builds);
 }
 
 Result<void> insert_build(Connection& db, const Build& build) {
@@ -73,7 +84,12 @@ Result<void> insert_build(Connection& db, const Build& build) {
 }
 
 Result<void> update_build(Connection& db, const Build& build) {
-  const auto& failure = build.failure;
+  auto failure = build.failure;
+  if (failure) {
+    TRY_LET(project, project_of(db, build.id));
+    TRY_LET(message, sealed(db, project, failure->message, output_context));
+    failure->message = std::move(message);
+  }
   return db.execute(
       "UPDATE builds SET status = $2, disk_mib = $3, finished_at = $4, failed_step = $5, "
       "failure = $6, disk = $7 WHERE id = $1",
@@ -84,13 +100,16 @@ Result<void> update_build(Connection& db, const Build& build) {
 
 Result<void> read_inheritance(Connection& db, const BuildId& id, Template& into) {
   return take_inheritance(
-      db.query("SELECT environment, setup FROM builds WHERE id = $1", {id.str()}), into);
+      db, db.query("SELECT environment, setup FROM builds WHERE id = $1", {id.str()}), into);
 }
 
 Result<void> write_inheritance(Connection& db, const BuildId& id, const Environment& environment,
                                const Setup& setup) {
+  TRY_LET(project, project_of(db, id));
+  TRY_LET(sealed_environment, sealed(db, project, environment));
+  TRY_LET(sealed_setup, sealed(db, project, setup));
   return db.execute("UPDATE builds SET environment = $2, setup = $3 WHERE id = $1",
-                    {id.str(), to_text(environment), to_text(setup)});
+                    {id.str(), sealed_environment, sealed_setup});
 }
 
 Result<std::optional<CheckpointId>> find_sized(Connection& db, const BuildId& id, Size size) {
@@ -117,21 +136,29 @@ Result<void> write_sized(Connection& db, const BuildId& id, Size size,
 Result<void> append_log(Connection& db, const BuildId& id, const std::vector<BuildLogLine>& lines) {
   TRY_LET(last, db.query("SELECT MAX(number) FROM build_logs WHERE build_id = $1", {id.str()}));
   int64_t number = last[0].integer(0);
+  TRY_LET(project, project_of(db, id));
   for (const BuildLogLine& line : lines) {
+    TRY_LET(message, sealed(db, project, line.message, output_context));
     TRY(db.execute(
         "INSERT INTO build_logs (build_id, number, logged_at, level, step, message) "
         "VALUES ($1, $2, $3, $4, $5, $6)",
-        {id.str(), ++number, unix_ms(line.at), to_string(line.level), line.step, line.message}));
+        {id.str(), ++number, unix_ms(line.at), to_string(line.level), line.step, message}));
   }
   return ok();
 }
 
 Result<std::vector<BuildLogLine>> read_log(Connection& db, const BuildId& id, size_t offset,
                                            size_t limit) {
-  return parse_all(db.query("SELECT logged_at, level, step, message FROM build_logs "
-                            "WHERE build_id = $1 AND number > $2 ORDER BY number LIMIT $3",
-                            {id.str(), static_cast<int64_t>(offset), static_cast<int64_t>(limit)}),
-                   parse_log_line);
+  TRY_LET(lines,
+          parse_all(db.query("SELECT logged_at, level, step, message FROM build_logs "
+                             "WHERE build_id = $1 AND number > $2 ORDER BY number LIMIT $3",
+                             {id.str(), static_cast<int64_t>(offset), static_cast<int64_t>(limit)}),
+                    parse_log_line));
+  for (BuildLogLine& line : lines) {
+    TRY_LET(message, unsealed(db, std::move(line.message), output_context));
+    line.message = std::move(message);
+  }
+  return std::move(lines);
 }
 
 Result<std::optional<CheckpointId>> find_cached(Connection& db, const ProjectId& project,

@@ -57,6 +57,10 @@ Result<std::vector<Checkpoint>> list_restorable(Connection& db, const Sandbox& s
   return std::move(all);
 }
 
+Result<std::vector<Checkpoint>> list_checkpoints_of(Connection& db, const ProjectId& project) {
+  return parse_all(db.query(select_where("project_id = $1"), {project.str()}), parse_checkpoint);
+}
+
 Result<std::vector<CheckpointId>> list_checkpoints_in(Connection& db, CheckpointState state) {
   return parse_all(db.query("SELECT id FROM checkpoints WHERE state = $1",
                             {state_names.at(static_cast<size_t>(state))}),

@@ -17,6 +17,7 @@ Result<std::vector<Checkpoint>> list_history(Connection& db, const SandboxId& id
 // Those, and the one that it was forked or made from.
 Result<std::vector<Checkpoint>> list_restorable(Connection& db, const Sandbox& sandbox);
 
+Result<std::vector<Checkpoint>> list_checkpoints_of(Connection& db, const ProjectId& project);
 Result<std::vector<CheckpointId>> list_checkpoints_in(Connection& db, CheckpointState state);
 
 // Those that are ready, and that nothing has a use for.

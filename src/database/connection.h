@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -55,6 +56,8 @@ Value value_of(const std::optional<Id<Tag>>& id) {
 
 using Rows = std::vector<Row>;
 
+class Sealer;
+
 // All that differs between database engines. The SQL that is sent through it must mean the same in
 // SQLite and PostgreSQL: TEXT and BIGINT columns, and arguments written $1, $2... Calls block.
 class Connection {
@@ -78,6 +81,11 @@ class Connection {
   // Gives up disk space that was kept for a full disk, so that a kill can still be recorded. False
   // if there is none.
   virtual bool free_reserve() { return false; }
+
+  // Leaves nothing of overwritten rows in the engine's log, if it can. Not inside a transaction.
+  virtual Result<void> scrub() { return ok(); }
+
+  std::shared_ptr<const Sealer> sealer;  // For database/sealing.h. Without one, nothing is sealed.
 };
 
 template <class AnId>

@@ -36,6 +36,13 @@ class Database {
     return transact(Durability::survives_process, std::move(job));
   }
 
+  Task<Result<void>> scrub() {
+    return thread_.run([this] { return connection_->scrub(); });
+  }
+
+  // Before any job.
+  void seal_with(std::shared_ptr<const Sealer> sealer) { connection_->sealer = std::move(sealer); }
+
  private:
   template <class Job>
   auto transact(std::optional<Durability> writing, Job job) {

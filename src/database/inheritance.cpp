@@ -1,9 +1,13 @@
 #include "database/inheritance.h"
 
 #include "base/json.h"
+#include "database/sealing.h"
 
 namespace airlock::database {
 namespace {
+
+constexpr std::string_view setup_context = "setup";
+constexpr std::string_view environment_context = "environment";
 
 Result<Setup> parse_setup(std::string_view text) {
   if (text.empty()) return Setup();
@@ -31,35 +35,39 @@ Result<Environment> parse_environment(std::string_view text) {
 
 Result<Setup> read_setup(Connection& db, const SandboxId& sandbox) {
   TRY_LET(rows, db.query("SELECT setup FROM sandboxes WHERE id = $1", {sandbox.str()}));
-  return parse_setup(rows.empty() ? "" : rows[0].text(0));
+  return unsealed(db, rows.empty() ? "" : rows[0].text(0), setup_context).and_then(parse_setup);
 }
 
 Result<void> write_setup(Connection& db, const SandboxId& sandbox, const Setup& setup) {
   if (setup == Setup()) return ok();
-  return db.execute("UPDATE sandboxes SET setup = $2 WHERE id = $1",
-                    {sandbox.str(), to_text(setup)});
+  TRY_LET(project, project_of(db, sandbox));
+  TRY_LET(text, sealed(db, project, setup));
+  return db.execute("UPDATE sandboxes SET setup = $2 WHERE id = $1", {sandbox.str(), text});
 }
 
-std::string to_text(const Setup& setup) {
+Result<std::string> sealed(Connection& db, const ProjectId& project, const Setup& setup) {
   const Startup& startup = setup.startup;
-  return json::serialize(json::object{{"user", setup.user},
-                                      {"folder", setup.folder},
-                                      {"start", startup.command},
-                                      {"ready", startup.ready},
-                                      {"startUser", startup.user},
-                                      {"startFolder", startup.folder},
-                                      {"readyTimeout", startup.ready_timeout.count()}});
+  const json::object object{{"user", setup.user},
+                            {"folder", setup.folder},
+                            {"start", startup.command},
+                            {"ready", startup.ready},
+                            {"startUser", startup.user},
+                            {"startFolder", startup.folder},
+                            {"readyTimeout", startup.ready_timeout.count()}};
+  return sealed(db, project, json::serialize(object), setup_context);
 }
 
-std::string to_text(const Environment& environment) {
-  return json::serialize(object_of(environment));
+Result<std::string> sealed(Connection& db, const ProjectId& project,
+                           const Environment& environment) {
+  return sealed(db, project, json::serialize(object_of(environment)), environment_context);
 }
 
-Result<void> take_inheritance(const Result<Rows>& rows, Template& into) {
+Result<void> take_inheritance(Connection& db, const Result<Rows>& rows, Template& into) {
   TRY(rows);
   if (rows->empty()) return fail(Code::not_found, "the template has been deleted");
-  TRY_LET(environment, parse_environment(rows->front().text(0)));
-  TRY_LET(setup, parse_setup(rows->front().text(1)));
+  const Row& row = rows->front();
+  TRY_LET(environment, unsealed(db, row.text(0), environment_context).and_then(parse_environment));
+  TRY_LET(setup, unsealed(db, row.text(1), setup_context).and_then(parse_setup));
   into.environment = std::move(environment);
   into.setup = std::move(setup);
   return ok();

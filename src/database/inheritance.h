@@ -11,10 +11,11 @@ Result<Setup> read_setup(Connection& db, const SandboxId& sandbox);
 Result<void> write_setup(Connection& db, const SandboxId& sandbox, const Setup& setup);
 
 // As they are kept in a column.
-std::string to_text(const Setup& setup);
-std::string to_text(const Environment& environment);
+Result<std::string> sealed(Connection& db, const ProjectId& project, const Setup& setup);
+Result<std::string> sealed(Connection& db, const ProjectId& project,
+                           const Environment& environment);
 
 // From a row of those two columns: the environment, then the setup.
-Result<void> take_inheritance(const Result<Rows>& rows, Template& into);
+Result<void> take_inheritance(Connection& db, const Result<Rows>& rows, Template& into);
 
 }  // namespace airlock::database

@@ -1,21 +1,19 @@
 #include "database/networks.h"
 
+#include "database/sealing.h"
+#include "database/secrets.h"
 #include "model/egress/policy_json.h"
 
 namespace airlock::database {
 namespace {
 
-Result<std::optional<egress::Policy>> policy_in(const Row& row, size_t column) {
-  if (row.is_null(column)) return std::nullopt;
-  TRY_LET(policy, parse_json_object(row.text(column)).and_then(egress::parse_policy));
-  return std::move(policy);
-}
+constexpr std::string_view policy_context = "network policy";
 
-Result<egress::Rights> parse_rights(const Row& row) {
-  TRY_LET(policy, policy_in(row, 0));
-  TRY_LET(ceiling, policy_in(row, 1));
-  return egress::Rights{std::move(policy).value_or(egress::Policy()), std::move(ceiling),
-                        static_cast<uint64_t>(row.integer(2) + row.integer(3))};
+Result<std::optional<egress::Policy>> policy_in(Connection& db, const Row& row, size_t column) {
+  if (row.is_null(column)) return std::nullopt;
+  TRY_LET(text, unsealed(db, row.text(column), policy_context));
+  TRY_LET(policy, parse_json_object(text).and_then(egress::parse_policy));
+  return std::move(policy);
 }
 
 Result<AuditEntry> parse_entry(const Row& row) {
@@ -36,28 +34,50 @@ Result<AuditEntry> parse_entry(const Row& row) {
 }  // namespace
 
 Result<egress::Rights> read_rights(Connection& db, const SandboxId& id) {
-  TRY_LET(
-      rights,
-      parse_first(db.query("SELECT n.policy, p.network_ceiling, n.revision, p.ceiling_revision "
-                           "FROM sandboxes s JOIN projects p ON p.id = s.project_id "
-                           "LEFT JOIN sandbox_networks n ON n.sandbox_id = s.id WHERE s.id = $1",
-                           {id.str()}),
-                  parse_rights));
-  return std::move(rights).value_or(egress::Rights());
+  TRY_LET(rows, db.query("SELECT n.policy, p.network_ceiling, n.revision, p.ceiling_revision, "
+                         "p.key_revoked_at, s.companion_of FROM sandboxes s JOIN projects p "
+                         "ON p.id = s.project_id LEFT JOIN sandbox_networks n "
+                         "ON n.sandbox_id = COALESCE(s.companion_of, s.id) WHERE s.id = $1",
+                         {id.str()}));
+  if (rows.empty()) return egress::Rights();
+  const Row& row = rows[0];
+  const auto revision = static_cast<uint64_t>(row.integer(2) + row.integer(3));
+  if (!row.is_null(4)) return egress::Rights{.revision = revision};
+
+  TRY_LET(policy, policy_in(db, row, 0));
+  TRY_LET(ceiling, policy_in(db, row, 1));
+  egress::Rights rights{std::move(policy).value_or(egress::Policy()), std::move(ceiling), revision};
+  // Any page in a browser could make use of them.
+  if (!row.is_null(5)) rights.policy.header_rules.clear();
+  TRY_LET(grants, read_grants(db, id, rights.policy));
+  add_grants(rights, grants);
+  return rights;
 }
 
 Result<std::optional<egress::Policy>> read_ceiling(Connection& db, const ProjectId& project) {
   TRY_LET(rows, db.query("SELECT network_ceiling FROM projects WHERE id = $1", {project.str()}));
   if (rows.empty()) return std::nullopt;
-  return policy_in(rows[0], 0);
+  return policy_in(db, rows[0], 0);
 }
 
 Result<void> write_policy(Connection& db, const SandboxId& id, const egress::Policy& policy) {
+  Result<std::string> text = json::serialize(to_json(policy));
+  // Any other holds no secret, and can be enforced while the key is out of reach.
+  if (!policy.header_rules.empty() || policy.proxy) {
+    TRY_LET(project, project_of(db, id));
+    text = sealed(db, project, *text, policy_context);
+  }
+  TRY(text);
   return db.execute(
       "INSERT INTO sandbox_networks (sandbox_id, policy, revision) VALUES ($1, $2, 1) "
       "ON CONFLICT (sandbox_id) DO UPDATE SET policy = $2, revision = sandbox_networks.revision + "
       "1",
-      {id.str(), json::serialize(to_json(policy))});
+      {id.str(), *text});
+}
+
+Result<void> raise_revision(Connection& db, const ProjectId& project) {
+  return db.execute("UPDATE projects SET ceiling_revision = ceiling_revision + 1 WHERE id = $1",
+                    {project.str()});
 }
 
 Result<void> write_ceiling(Connection& db, const ProjectId& project,
@@ -70,9 +90,12 @@ Result<void> write_ceiling(Connection& db, const ProjectId& project,
 
 Result<void> add_decisions(Connection& db, const SandboxId& id,
                            const std::vector<egress::Decision>& decisions) {
-  TRY_LET(owner, db.query("SELECT project_id FROM sandboxes WHERE id = $1", {id.str()}));
+  TRY_LET(owner, db.query("SELECT project_id, id FROM sandboxes WHERE id = "
+                          "(SELECT COALESCE(companion_of, id) FROM sandboxes WHERE id = $1)",
+                          {id.str()}));
   if (owner.empty()) return ok();
   const std::string project = owner[0].text(0);
+  const std::string sandbox = owner[0].text(1);
   TRY_LET(newest, db.query("SELECT MAX(number) FROM egress_log WHERE project_id = $1", {project}));
   int64_t number = newest[0].integer(0);
   for (const auto& line : decisions) {
@@ -80,14 +103,14 @@ Result<void> add_decisions(Connection& db, const SandboxId& id,
         "INSERT INTO egress_log (project_id, number, sandbox_id, decided_at, allowed, protocol, "
         "host, port, method, path, reason, repeats) "
         "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
-        {project, ++number, id.str(), unix_ms(line.at), int64_t{line.allowed}, line.protocol,
+        {project, ++number, sandbox, unix_ms(line.at), int64_t{line.allowed}, line.protocol,
          line.host, int64_t{line.port}, line.method, line.path, line.reason,
          static_cast<int64_t>(line.count)}));
   }
   return db.execute(
       "DELETE FROM egress_log WHERE sandbox_id = $1 AND number <= (SELECT number FROM egress_log "
       "WHERE sandbox_id = $1 ORDER BY number DESC LIMIT 1 OFFSET $2)",
-      {id.str(), int64_t{max_decisions_per_sandbox}});
+      {sandbox, int64_t{max_decisions_per_sandbox}});
 }
 
 Result<std::vector<AuditEntry>> read_audit(Connection& db, const ProjectId& project,

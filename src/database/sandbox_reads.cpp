@@ -1,4 +1,5 @@
 #include "database/sandboxes.h"
+#include "database/sealing.h"
 
 namespace airlock::database {
 namespace {
@@ -14,7 +15,7 @@ std::string select_where(std::string_view condition) {
       "expires_at, head, rollback_to, born_from, stopped_at, "
       "crashes, crashes_in_a_row, crashed_at, crash_reason, trouble, "
       "previews_public, previews_loopback, previews_host, previews_https_ports, "
-      "template_name, is_builder "
+      "template_name, is_builder, companion_of "
       "FROM sandboxes WHERE {}",
       condition);
 }
@@ -55,6 +56,7 @@ Result<Sandbox> parse_sandbox(const Row& row) {
   TRY_LET(head, row.optional_id<CheckpointId>(24));
   TRY_LET(rollback_to, row.optional_id<CheckpointId>(25));
   TRY_LET(born_from, row.optional_id<CheckpointId>(26));
+  TRY_LET(companion_of, row.optional_id<SandboxId>(39));
   return Sandbox{.id = std::move(id),
                  .project = std::move(project),
                  .template_id = std::move(template_id),
@@ -77,7 +79,8 @@ Result<Sandbox> parse_sandbox(const Row& row) {
                  .trouble = row.text(32),
                  .previews = previews_in(row, 33),
                  .template_name = row.text(37),
-                 .is_builder = row.integer(38) != 0};
+                 .is_builder = row.integer(38) != 0,
+                 .companion_of = std::move(companion_of)};
 }
 
 Result<KeyedSandbox> parse_keyed_sandbox(const Row& row) {
@@ -128,8 +131,9 @@ Result<std::vector<Sandbox>> list_sandboxes(Connection& db, const ProjectId& pro
   const bool newest_first = listing.order == ListOrder::newest_first;
   const SandboxFilter& filter = listing.filter;
 
-  std::string sql =
-      select_where("wanted <> 'gone' AND state <> 'starting' AND is_builder = 0 AND project_id = ");
+  std::string sql = select_where(
+      "wanted <> 'gone' AND state <> 'starting' AND is_builder = 0 "
+      "AND companion_of IS NULL AND project_id = ");
   sql += argument(project.str());
   // One that is on its way from either state to the other counts as running.
   if (filter.state) {
@@ -157,11 +161,27 @@ Result<std::vector<Sandbox>> list_unended(Connection& db) {
   return parse_all(db.query(select_where("ended_at IS NULL"), {}), parse_sandbox);
 }
 
+Result<std::vector<Sandbox>> list_unended_of(Connection& db, const ProjectId& project) {
+  return parse_all(db.query(select_where("ended_at IS NULL AND project_id = $1"), {project.str()}),
+                   parse_sandbox);
+}
+
 Result<std::vector<Sandbox>> list_overdue(Connection& db, WallTime now) {
+  const std::string has_its_key =
+      " AND (SELECT key_revoked_at FROM projects WHERE id = project_id) IS NULL";
   return parse_all(
-      db.query(select_where("wanted = 'running' AND state = 'running' AND deadline <= $1") +
-                   " UNION ALL " + select_where("expires_at <= $1"),
-               {unix_ms(now)}),
+      db.query(
+          select_where("wanted = 'running' AND state = 'running' AND deadline <= $1" +
+                       has_its_key) +
+              " UNION ALL " + select_where("expires_at <= $1" + has_its_key) + " UNION ALL " +
+              select_where("ended_at IS NULL AND companion_of IS NOT NULL AND wanted = 'gone'"),
+          {unix_ms(now)}),
+      parse_sandbox);
+}
+
+Result<std::optional<Sandbox>> find_companion(Connection& db, const SandboxId& owner) {
+  return parse_first(
+      db.query(select_where("companion_of = $1 AND wanted <> 'gone'"), {owner.str()}),
       parse_sandbox);
 }
 
@@ -170,7 +190,13 @@ Result<Metadata> read_metadata(Connection& db, const SandboxId& id) {
 }
 
 Result<Environment> read_environment(Connection& db, const SandboxId& id) {
-  return read_pairs(db, "SELECT name, value FROM sandbox_environment WHERE sandbox_id = $1", id);
+  TRY_LET(environment,
+          read_pairs(db, "SELECT name, value FROM sandbox_environment WHERE sandbox_id = $1", id));
+  for (auto& [name, value] : environment) {
+    TRY_LET(plain, unsealed(db, std::move(value), "variable " + name));
+    value = std::move(plain);
+  }
+  return std::move(environment);
 }
 
 Result<std::vector<SandboxEvent>> read_events(Connection& db, const SandboxId& id) {

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "database/sandboxes.h"
+#include "database/sealing.h"
 #include "model/limits.h"
 
 namespace airlock::database {
@@ -39,27 +40,43 @@ Result<void> add_event(Connection& db, const std::string& id, const std::string&
 Result<void> insert_sandbox(Connection& db, const Sandbox& sandbox, const Metadata& metadata,
                             const Environment& environment,
                             const std::optional<Idempotency>& idempotency) {
+  TRY(check_open(db, sandbox.project));
+  Environment sealed_environment;
+  for (const auto& [name, value] : environment) {
+    TRY_LET(text, sealed(db, sandbox.project, value, "variable " + name));
+    sealed_environment[name] = std::move(text);
+  }
   const Previews& previews = sandbox.previews;
   TRY(db.execute(
       "INSERT INTO sandboxes (id, project_id, template_id, vcpus, memory_mib, disk_mib, "
       "access_token, started_at, deadline, epoch, idempotency_key, request_digest, born_from, "
       "previews_public, previews_loopback, previews_host, previews_https_ports, template_name, "
-      "is_builder, wanted, state) "
+      "is_builder, companion_of, wanted, state) "
       "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, "
-      "$19, "
-      "'running', 'starting')",
-      {sandbox.id.str(), sandbox.project.str(), sandbox.template_id.str(),
-       int64_t{sandbox.shape.vcpus}, int64_t{sandbox.shape.memory_mib},
-       int64_t{sandbox.shape.disk_mib}, sandbox.access_token, unix_ms(sandbox.started_at),
-       value_of(sandbox.deadline), static_cast<int64_t>(sandbox.epoch),
+      "$19, $20, 'running', 'starting')",
+      {sandbox.id.str(),
+       sandbox.project.str(),
+       sandbox.template_id.str(),
+       int64_t{sandbox.shape.vcpus},
+       int64_t{sandbox.shape.memory_mib},
+       int64_t{sandbox.shape.disk_mib},
+       sandbox.access_token,
+       unix_ms(sandbox.started_at),
+       value_of(sandbox.deadline),
+       static_cast<int64_t>(sandbox.epoch),
        idempotency ? Value(idempotency->key) : Value(),
-       idempotency ? Value(idempotency->request_digest) : Value(), value_of(sandbox.born_from),
-       int64_t{previews.is_public}, int64_t{previews.loopback}, previews.host_mask,
-       fmt::format("{}", fmt::join(previews.https_ports, ",")), sandbox.template_name,
-       int64_t{sandbox.is_builder}}));
+       idempotency ? Value(idempotency->request_digest) : Value(),
+       value_of(sandbox.born_from),
+       int64_t{previews.is_public},
+       int64_t{previews.loopback},
+       previews.host_mask,
+       fmt::format("{}", fmt::join(previews.https_ports, ",")),
+       sandbox.template_name,
+       int64_t{sandbox.is_builder},
+       value_of(sandbox.companion_of)}));
   TRY(update_sandbox(db, sandbox, "", sandbox.started_at));
   TRY(insert_pairs(db, "sandbox_metadata", sandbox.id, metadata));
-  TRY(insert_pairs(db, "sandbox_environment", sandbox.id, environment));
+  TRY(insert_pairs(db, "sandbox_environment", sandbox.id, sealed_environment));
   return add_event(db, sandbox.id.str(), "created from the template " + sandbox.template_id.str(),
                    sandbox.started_at);
 }
@@ -99,6 +116,10 @@ Result<void> update_sandbox(Connection& db, const Sandbox& sandbox, const std::s
        crashes.last_reason,
        sandbox.trouble,
        int64_t{pause.deadline_counts}}));
+  if (sandbox.state == SandboxState::paused) {
+    TRY_LET(companion, find_companion(db, sandbox.id));
+    if (companion) TRY(want_gone(db, companion->id, "its sandbox was paused", now));
+  }
   return event.empty() ? ok() : add_event(db, sandbox.id.str(), event, now);
 }
 
@@ -128,7 +149,7 @@ Result<void> want_gone(Connection& db, const SandboxId& id, const std::string& r
                 "UPDATE sandboxes SET wanted = 'gone', end_reason = $2, expires_at = NULL, "
                 "idempotency_key = "
                 "CASE WHEN state = 'starting' THEN NULL ELSE idempotency_key END "
-                "WHERE id = $1 AND wanted <> 'gone' RETURNING id",
+                "WHERE (id = $1 OR companion_of = $1) AND wanted <> 'gone' RETURNING id",
                 {id.str(), reason}, "ending: " + reason, now);
 }
 
@@ -140,6 +161,9 @@ Result<void> record_ended(Connection& db, const SandboxId& id, WallTime now) {
   if (changed.empty()) return ok();
   TRY(db.execute("DELETE FROM sandbox_environment WHERE sandbox_id = $1", {id.str()}));
   TRY(db.execute("DELETE FROM sandbox_networks WHERE sandbox_id = $1", {id.str()}));
+  TRY(db.execute("DELETE FROM sandbox_secrets WHERE sandbox_id = $1", {id.str()}));
+  TRY(db.execute("DELETE FROM secrets WHERE scope = 'sandbox' AND owner = $1", {id.str()}));
+  TRY(db.execute("DELETE FROM secret_rates WHERE counted = $1", {id.str()}));
   TRY(db.execute("UPDATE checkpoints SET in_history = 0 WHERE sandbox_id = $1", {id.str()}));
   return add_event(db, id.str(), "ended", now);
 }

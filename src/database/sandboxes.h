@@ -43,12 +43,14 @@ Result<std::optional<Sandbox>> find_sandbox_by_token(Connection& db, const std::
 Result<std::optional<KeyedSandbox>> find_sandbox_by_key(Connection& db, const ProjectId& project,
                                                         const std::string& idempotency_key);
 
-// Those that have started, and are neither wanted gone nor builders.
+// Those that have started, and are not wanted gone, builders or companions.
 Result<std::vector<Sandbox>> list_sandboxes(Connection& db, const ProjectId& project,
                                             const Listing& listing);
 Result<std::vector<Sandbox>> list_unended(Connection& db);
-// Running past its deadline, or paused past its retention.
+Result<std::vector<Sandbox>> list_unended_of(Connection& db, const ProjectId& project);
+// Running past its deadline, paused past its retention, or a companion that is to end.
 Result<std::vector<Sandbox>> list_overdue(Connection& db, WallTime now);
+Result<std::optional<Sandbox>> find_companion(Connection& db, const SandboxId& owner);
 
 Result<Metadata> read_metadata(Connection& db, const SandboxId& id);
 Result<Environment> read_environment(Connection& db, const SandboxId& id);
@@ -60,11 +62,13 @@ Result<void> add_event(Connection& db, const std::string& id, const std::string&
 // The changes below add to the sandbox's events. One that does not apply to the sandbox as it
 // stands does nothing, so each can be repeated.
 
+// Its project's key must be open.
 Result<void> insert_sandbox(Connection& db, const Sandbox& sandbox, const Metadata& metadata,
                             const Environment& environment,
                             const std::optional<Idempotency>& idempotency);
 
-// Stores all that model/transitions.h may change. An empty event is not added.
+// Stores all that model/transitions.h may change. An empty event is not added. A pause ends its
+// companion.
 Result<void> update_sandbox(Connection& db, const Sandbox& sandbox, const std::string& event,
                             WallTime now);
 
@@ -74,12 +78,13 @@ Result<void> record_running(Connection& db, const SandboxId& id, WallTime now);
 // Moves every earlier deadline, and end of a retention, to `earliest`.
 Result<void> postpone_deadlines(Connection& db, WallTime earliest, WallTime now);
 
-// The first reason stands. A sandbox that never ran gives up its idempotency key.
+// The first reason stands. A sandbox that never ran gives up its idempotency key. Its companion
+// ends too.
 Result<void> want_gone(Connection& db, const SandboxId& id, const std::string& reason,
                        WallTime now);
 
-// Also drops the environment, the setup and the network policy, which may hold secrets, and lets go
-// of its checkpoints.
+// Also drops the environment, the setup, the network policy and its own secrets, and lets go of
+// its checkpoints.
 Result<void> record_ended(Connection& db, const SandboxId& id, WallTime now);
 
 // Leaves no trace of the sandbox.

@@ -312,12 +312,81 @@ CREATE INDEX build_cache_by_checkpoint ON build_cache (checkpoint_id);
 CREATE INDEX build_cache_by_use ON build_cache (project_id, used_at);
 )";
 
+constexpr auto secrets = R"(
+ALTER TABLE archive_keys ADD COLUMN wrapped_by TEXT NOT NULL DEFAULT 'local';
+ALTER TABLE projects ADD COLUMN key_revoked_at BIGINT;
+ALTER TABLE sandboxes ADD COLUMN companion_of TEXT;
+CREATE INDEX sandboxes_by_companion ON sandboxes (companion_of) WHERE companion_of IS NOT NULL;
+
+CREATE TABLE secrets (
+  id TEXT PRIMARY KEY,
+  scope TEXT NOT NULL,
+  owner TEXT NOT NULL, -- An organization's name, or the id of a project or a sandbox.
+  project_id TEXT REFERENCES projects (id) ON DELETE CASCADE,
+  name TEXT NOT NULL,
+  spelling TEXT NOT NULL,
+  alias TEXT NOT NULL,
+  version BIGINT NOT NULL,
+  terms TEXT NOT NULL,
+  metadata TEXT NOT NULL,
+  created_at BIGINT NOT NULL,
+  updated_at BIGINT NOT NULL,
+  UNIQUE (scope, owner, name)
+);
+CREATE INDEX secrets_by_project ON secrets (project_id, alias);
+
+CREATE TABLE secret_values (
+  secret_id TEXT NOT NULL REFERENCES secrets (id) ON DELETE CASCADE,
+  version BIGINT NOT NULL,
+  value TEXT NOT NULL,
+  PRIMARY KEY (secret_id, version)
+);
+
+CREATE TABLE sandbox_secrets (
+  sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,
+  typed TEXT NOT NULL, -- "NAME" or "VARIABLE=NAME"
+  PRIMARY KEY (sandbox_id, typed)
+);
+
+CREATE TABLE secret_rates (
+  secret_id TEXT NOT NULL REFERENCES secrets (id) ON DELETE CASCADE,
+  rate TEXT NOT NULL,
+  counted TEXT NOT NULL, -- The organization, project or sandbox whose uses these are.
+  began_at BIGINT NOT NULL,
+  uses BIGINT NOT NULL,
+  PRIMARY KEY (secret_id, rate, counted)
+);
+CREATE INDEX secret_rates_by_counted ON secret_rates (counted);
+
+-- Rows are only ever added, and outlive all that they name.
+CREATE TABLE secret_log (
+  number BIGINT PRIMARY KEY,
+  happened_at BIGINT NOT NULL,
+  action TEXT NOT NULL,
+  who TEXT NOT NULL,
+  refusal TEXT NOT NULL,
+  project_id TEXT NOT NULL,
+  sandbox_id TEXT NOT NULL,
+  secret TEXT NOT NULL,
+  secret_id TEXT NOT NULL,
+  scope TEXT NOT NULL,
+  version BIGINT NOT NULL,
+  host TEXT NOT NULL,
+  port BIGINT NOT NULL,
+  method TEXT NOT NULL,
+  path TEXT NOT NULL
+);
+CREATE INDEX secret_log_by_project ON secret_log (project_id, number);
+CREATE INDEX secret_log_by_sandbox ON secret_log (sandbox_id, number);
+)";
+
 constexpr std::array migrations = {Migration{"accounts and sandboxes", accounts_and_sandboxes},
                                    Migration{"networks", networks},
                                    Migration{"checkpoints", checkpoints},
                                    Migration{"archives", archives},
                                    Migration{"previews", previews},
-                                   Migration{"templates", templates}};
+                                   Migration{"templates", templates},
+                                   Migration{"secrets", secrets}};
 
 }  // namespace
 

@@ -49,11 +49,14 @@ Result<std::vector<Snapshot>> list_snapshots(Connection& db, const ProjectId& pr
 
 Result<void> read_inheritance(Connection& db, const TemplateId& snapshot, Template& into) {
   return take_inheritance(
-      db.query("SELECT environment, setup FROM snapshots WHERE id = $1", {snapshot.str()}), into);
+      db, db.query("SELECT environment, setup FROM snapshots WHERE id = $1", {snapshot.str()}),
+      into);
 }
 
 Result<void> write_snapshot(Connection& db, const Snapshot& snapshot,
                             const Environment& environment, const Setup& setup) {
+  TRY_LET(sealed_environment, sealed(db, snapshot.project, environment));
+  TRY_LET(sealed_setup, sealed(db, snapshot.project, setup));
   TRY(erase_snapshot(db, snapshot.id));
   return db.execute(
       "INSERT INTO snapshots (id, project_id, name, checkpoint_id, sandbox_id, vcpus, memory_mib, "
@@ -61,8 +64,8 @@ Result<void> write_snapshot(Connection& db, const Snapshot& snapshot,
       "$11)",
       {snapshot.id.str(), snapshot.project.str(), snapshot.name ? Value(*snapshot.name) : Value(),
        snapshot.checkpoint.str(), snapshot.sandbox.str(), int64_t{snapshot.shape.vcpus},
-       int64_t{snapshot.shape.memory_mib}, int64_t{snapshot.shape.disk_mib}, to_text(environment),
-       to_text(setup), unix_ms(snapshot.created_at)});
+       int64_t{snapshot.shape.memory_mib}, int64_t{snapshot.shape.disk_mib}, sealed_environment,
+       sealed_setup, unix_ms(snapshot.created_at)});
 }
 
 Result<void> erase_snapshot(Connection& db, const TemplateId& id) {

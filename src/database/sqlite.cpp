@@ -115,6 +115,8 @@ class Sqlite final : public Connection {
     return file.has_value();
   }
 
+  Result<void> scrub() override { return run_script("PRAGMA wal_checkpoint(TRUNCATE)"); }
+
  private:
   void keep_reserve() {
     const auto file = open_file(reserve_, O_WRONLY | O_CREAT);
@@ -183,6 +185,7 @@ Result<std::unique_ptr<Connection>> open_sqlite(const std::string& path) {
     PRAGMA journal_mode = WAL;
     PRAGMA journal_size_limit = 16777216;
     PRAGMA foreign_keys = ON;
+    PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;)"));
   return connection;
 }

@@ -16,7 +16,8 @@ inline constexpr size_t max_bytes_held = 64 * MiB;
 inline constexpr size_t max_allowed_names = 16384;
 inline constexpr size_t max_refused_names = 1024;
 inline constexpr size_t max_certificates = 256;
-inline constexpr size_t max_open_loans = 32;  // Requests for secrets that control has yet to answer.
+inline constexpr size_t max_open_loans =
+    32;  // Requests for secrets that control has yet to answer.
 
 // A second's worth may come at once.
 inline constexpr double connections_per_second = 2000;

@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "model/egress/policy_json.h"
-#include "net/address.h"
 #include "model/egress/rule_text.h"
+#include "net/address.h"
 
 namespace airlock::gateway {
 namespace {
@@ -68,7 +68,9 @@ Result<egress::Rights> parse_enforce(const json::object& message) {
   auto grants = fields.strings("grants");
   TRY(fields.check());
   TRY_LET(policy, policy_in(fields.find("policy")));
-  egress::Rights rights{.policy = std::move(policy), .secret_hosts = std::move(secret_hosts), .grants = std::move(grants)};
+  egress::Rights rights{.policy = std::move(policy),
+                        .secret_hosts = std::move(secret_hosts),
+                        .grants = std::move(grants)};
   if (fields.has("ceiling")) {
     TRY_LET(ceiling, policy_in(fields.find("ceiling")));
     rights.ceiling = std::move(ceiling);

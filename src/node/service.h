@@ -11,8 +11,8 @@
 #include "model/checkpoint.h"
 #include "model/egress/decision.h"
 #include "model/egress/policy.h"
-#include "model/templates/template.h"
 #include "model/egress/secret_request.h"
+#include "model/templates/template.h"
 
 // All that control and a node know of each other: one interface each way, whose arguments and
 // results are plain data or streams of frames, so that a network can be put between them.

@@ -11,7 +11,7 @@
 namespace airlock {
 
 // Stands in for a node. It keeps the promises of node::Service, and runs no VM: a sandbox's state
-// is a number, which a test may set. It uploads nothing.
+// is a number, which a test may set. It uploads nothing, unless it is given a catalogue.
 class FakeNode : public node::Service, private node::ArchiveService {
  public:
   Task<Result<void>> start(node::StartSandbox sandbox) override {
@@ -100,6 +100,10 @@ class FakeNode : public node::Service, private node::ArchiveService {
   }
 
   Task<Result<void>> prepare(SandboxId, node::Origin origin) override {
+    if (!kept.contains(origin.checkpoint) && stored.contains(origin.checkpoint)) {
+      CO_TRY(co_await catalogue->access(origin.checkpoint));
+      kept[origin.checkpoint] = stored.at(origin.checkpoint);
+    }
     if (kept.contains(origin.checkpoint)) co_return ok();
     co_return fail(Code::not_found, "checkpoint {} was never uploaded", origin.checkpoint.str());
   }
@@ -120,6 +124,11 @@ class FakeNode : public node::Service, private node::ArchiveService {
 
   Task<Result<void>> set_checkpoint_aside(CheckpointId id) override {
     checkpoints_aside.insert(kept.extract(id));
+    co_return ok();
+  }
+
+  Task<Result<void>> wipe_free_space() override {
+    ++wipes;
     co_return ok();
   }
 
@@ -149,6 +158,8 @@ class FakeNode : public node::Service, private node::ArchiveService {
   std::vector<SandboxId> aside;
   std::map<SandboxId, egress::Rights> enforced;
   std::vector<node::SandboxDecisions> decisions;
+  std::map<CheckpointId, int> stored;
+  size_t wipes = 0;
   size_t lists = 0;
   size_t looks_for_change = 0;
 
@@ -158,11 +169,20 @@ class FakeNode : public node::Service, private node::ArchiveService {
   int destroys_to_fail = 0;
   bool list_fails = false;
   bool guests_answer = true;
+  node::Catalogue* catalogue = nullptr;  // With one, it uploads to `stored`.
   std::function<void(const std::string&)> at = [](const std::string&) {};
 
  private:
-  Task<Result<void>> upload(node::Upload) override {
-    co_return fail(Code::not_found, "this node has no files");
+  Task<Result<void>> upload(node::Upload job) override {
+    const CheckpointId& id = job.checkpoint;
+    if (catalogue == nullptr || !kept.contains(id))
+      co_return fail(Code::not_found, "it has no files");
+    stored[id] = kept.at(id);
+    CO_TRY(co_await catalogue->begin({id, job.access.project}, std::nullopt, {}));
+    co_return co_await catalogue->complete(id, {}, 1);
+  }
+  Task<Result<void>> verify(CheckpointId id, node::ArchiveAccess) override {
+    co_return stored.contains(id) ? ok() : fail(Code::not_found, "the store has lost it");
   }
   Task<Result<void>> remove_object(std::string) override { co_return ok(); }
 

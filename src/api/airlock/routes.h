@@ -29,4 +29,20 @@ Task<Result<void>> get_audit(ControlCall& call);
 Task<Result<void>> get_ceiling(ControlCall& call);
 Task<Result<void>> set_ceiling(ControlCall& call);
 
+Task<Result<void>> list_secrets(ControlCall& call);
+Task<Result<void>> set_secret(ControlCall& call);
+Task<Result<void>> get_secret(ControlCall& call);
+Task<Result<void>> delete_secret(ControlCall& call);
+Task<Result<void>> get_attachments(ControlCall& call);
+Task<Result<void>> replace_attachments(ControlCall& call);
+Task<Result<void>> get_secret_audit(ControlCall& call);
+
+Task<Result<void>> list_project_keys(ControlCall& call);
+Task<Result<void>> set_project_key(ControlCall& call);
+Task<Result<void>> rotate_project_key(ControlCall& call);
+Task<Result<void>> revoke_project_key(ControlCall& call);
+Task<Result<void>> enable_project_key(ControlCall& call);
+Task<Result<void>> check_project_key(ControlCall& call);
+Task<Result<void>> rotate_key_file(ControlCall& call);
+
 }  // namespace airlock::api

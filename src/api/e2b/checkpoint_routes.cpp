@@ -15,11 +15,12 @@ json::object snapshot_json(const Snapshot& snapshot) {
 
 Task<Result<void>> fork(ControlCall& call, std::optional<std::chrono::seconds> default_timeout) {
   CO_TRY_LET(id, sandbox_id(call.captures[0]));
-  CO_TRY_LET(body, co_await call.read_body({"count", "timeout"}));
+  CO_TRY_LET(body, co_await call.read_body({"count", "timeout", "inheritSecrets"}));
   Fields fields(body);
   const control::ForkSandbox request{
       static_cast<size_t>(fields.integer("count", 1, max_forks_at_once).value_or(1)),
-      fields.has("timeout") ? read_duration(fields, "timeout") : default_timeout};
+      fields.has("timeout") ? read_duration(fields, "timeout") : default_timeout,
+      fields.boolean("inheritSecrets").value_or(false), call.caller.name};
   CO_TRY(fields.check());
 
   // Nobody would know the ids of children whose client has left.

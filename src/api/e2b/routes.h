@@ -49,6 +49,11 @@ Task<Result<void>> start_build(ControlCall& call);
 Task<Result<void>> get_build_status(ControlCall& call);
 Task<Result<void>> clear_build_cache(ControlCall& call);
 
+Task<Result<void>> create_secret(ControlCall& call);
+Task<Result<void>> update_secret(ControlCall& call);
+Task<Result<void>> get_project_secret(ControlCall& call);
+Task<Result<void>> list_project_secrets(ControlCall& call);
+
 Task<Result<void>> get_sandbox_metrics(ControlCall& call);
 Task<Result<void>> get_sandbox_logs_v1(ControlCall& call);
 Task<Result<void>> get_sandbox_logs_v2(ControlCall& call);

@@ -119,6 +119,21 @@ Contents read_contents(Fields& fields, std::string_view name) {
   return fields.boolean(name).value_or(true) ? Contents::full : Contents::disk;
 }
 
+std::vector<Attachment> read_attachments(Fields& fields) {
+  const auto typed = fields.strings("secrets");
+  if (typed.size() > max_attached_secrets) {
+    fields.reject("secrets", fmt::format("can list {} at most", max_attached_secrets));
+    return {};
+  }
+  std::vector<Attachment> all;
+  for (const auto& text : typed) {
+    auto parsed = Attachment::parse(text);
+    if (!parsed) fields.reject("secrets", "is not valid: " + parsed.error().message);
+    if (parsed) all.push_back(std::move(*parsed));
+  }
+  return all;
+}
+
 Result<control::CreateSandbox> parse_create_options(const json::object& body,
                                                     const CreateDefaults& defaults) {
   Fields fields(body);
@@ -130,6 +145,7 @@ Result<control::CreateSandbox> parse_create_options(const json::object& body,
   sandbox.metadata = fields.string_map("metadata");
   sandbox.environment = fields.string_map("envVars");
   sandbox.size = read_size(fields);
+  sandbox.secrets = read_attachments(fields);
   read_lifecycle(fields, sandbox);
 
   // Either value is accepted: every sandbox is secured.

@@ -46,6 +46,8 @@ std::optional<std::chrono::seconds> read_retention(Fields& fields);
 std::optional<bool> read_durability(Fields& fields);
 // From a field that is false for the disk alone.
 Contents read_contents(Fields& fields, std::string_view name);
+// From the field `secrets`.
+std::vector<Attachment> read_attachments(Fields& fields);
 
 // Without a fallback the field is required.
 Result<std::chrono::seconds> parse_duration(const json::object& body, std::string_view name,

@@ -39,11 +39,14 @@ Task<Result<void>> create(ControlCall& call, CreateDefaults defaults, Unasked un
                                                "autoPauseMemory",
                                                "autoResume",
                                                "pausedRetentionSeconds",
-                                               "durability"};
+                                               "durability",
+                                               "secrets"};
   CO_TRY_LET(body, co_await call.read_body(known));
   CO_TRY_LET(options, parse_create_options(body, defaults));
   CO_TRY_LET(network, parse_create_network(body, call.services.networks.groups(), unasked_network));
-  const auto warned = egress::warnings(network);
+  auto warned = egress::warnings(network);
+  const bool may_use_secrets = !options.secrets.empty() || !network.header_rules.empty();
+  options.who = call.caller.name;
   options.network = std::move(network);
   CO_TRY_LET(previews, parse_previews(body, unasked_network == Unasked::open));
   options.previews = std::move(previews);
@@ -69,6 +72,10 @@ Task<Result<void>> create(ControlCall& call, CreateDefaults defaults, Unasked un
   }
   CO_TRY_LET(sandbox, std::move(*created));
   auto reply = connection_json(sandbox, call.services.domain);
+  if (may_use_secrets) {
+    const auto more = co_await call.services.secrets.warnings_for(sandbox.id);
+    if (more) warned.insert(warned.end(), more->begin(), more->end());
+  }
   if (!warned.empty()) reply["warnings"] = json::array(warned.begin(), warned.end());
   co_return co_await call.client.respond_json(201, std::move(reply));
 }

@@ -6,8 +6,10 @@
 #include "control/registry/formats.h"
 #include "control/template_lookups.h"
 #include "database/builds.h"
+#include "database/sealing.h"
 #include "database/snapshots.h"
 #include "database/templates.h"
+#include "vault/keyring.h"
 
 namespace airlock::control {
 namespace {
@@ -105,6 +107,7 @@ Task<Result<DeclaredBuild>> Builds::declare(ProjectId project, DeclareBuild requ
   CO_TRY_LET(tags, tags_of(named, request));
   co_return co_await parts_.database->write(
       [&, now = parts_.options.now()](Connection& db) -> Result<DeclaredBuild> {
+        TRY(database::check_open(db, project));
         TRY_LET(record, find_or_make(db, project, named.name, now));
         TRY(check_room_for_tags(db, record, tags));
         const Build build{.id = generate_build_id(),
@@ -128,6 +131,7 @@ Task<Result<void>> Builds::start(ProjectId project, std::string template_name, B
     co_return fail(Code::exhausted, "{} builds are queued already", queue_.size());
   }
   CO_TRY_LET(build, co_await parts_.database->write([&](Connection& db) -> Result<Build> {
+    TRY(database::check_open(db, project));
     TRY_LET(found, require_build(db, project, template_name, id));
     if (found.status != BuildStatus::waiting) {
       return fail(Code::conflict, "build {} has been started already", as_uuid(id));
@@ -185,8 +189,9 @@ Task<void> Builds::carry_out(ProjectId project, Build build, Recipe recipe,
     co_await await_turn(build.id, log);
     co_return co_await builder.run(std::move(recipe));
   };
-  const auto outcome = (co_await unless(std::move(interruption), work()))
-                           .value_or(fail(Code::unavailable, "{}", cut_off));
+  const auto ended = co_await unless(std::move(interruption), work());
+  const auto outcome = ended.value_or(parts_.keyring->refuse_if_revoked(project).and_then(
+      []() -> Result<void> { return fail(Code::unavailable, "{}", cut_off); }));
   co_await workshop.close();
   if (outcome) co_return;
   // It fails if the template has been deleted.

@@ -3,9 +3,9 @@
 #include <functional>
 
 #include "model/egress/judge.h"
+#include "model/egress/secret_request.h"
 #include "net/stream.h"
 #include "net/tls.h"
-#include "model/egress/secret_request.h"
 
 namespace airlock::gateway {
 

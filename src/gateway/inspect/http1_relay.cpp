@@ -71,7 +71,9 @@ class Http1Relay {
   }
 
   Task<void> run() {
-    flow_.reconsider = [this] { return !asked_ || (screened() && secrecy_.is_granted_by(flow_.rights())); };
+    flow_.reconsider = [this] {
+      return !asked_ || (screened() && secrecy_.is_granted_by(flow_.rights()));
+    };
     const OnExit leave([this] { flow_.reconsider = nullptr; });
     Next next = Next::request;
     while (next == Next::request) next = co_await serve_one();
@@ -177,7 +179,8 @@ class Http1Relay {
     if (next && *next) co_return request_sent_ ? **next : Next::close;
     if (response_begun_) co_return Next::reset;
     request_sent_ = false;
-    if (next) co_return co_await answer(refusal_of(without_echoes(next->error()), flow_.destination()));
+    if (next)
+      co_return co_await answer(refusal_of(without_echoes(next->error()), flow_.destination()));
     if (guests_fault->code != Code::invalid_argument) co_return Next::reset;
     co_return co_await refuse(malformed_request(guests_fault->message));
   }
@@ -221,8 +224,8 @@ class Http1Relay {
         co_return fail(Code::protocol, "it switched to a protocol that is not WebSocket");
       }
       if (head.status == 101 && secrecy_.mask) {
- CO_TRY(secrecy_.mask->prepare_for_websocket(head.headers));
- }
+        CO_TRY(secrecy_.mask->prepare_for_websocket(head.headers));
+      }
       if (head.status == 101) head.headers.add("Upgrade", "websocket");
       CO_TRY_LET(interim_head, format_interim(head));
       if (version_ == Version::http11) CO_TRY(co_await guest_.write_all(interim_head));
@@ -241,7 +244,8 @@ class Http1Relay {
     const auto length =
         parse_integer<uint64_t>(response.head.headers.get("Content-Length").value_or(""));
     const Framing stated = out.kind == Kind::none && length ? Framing::sized(*length) : out;
-    const Reuse reuse = reuse_ == Reuse::close || out.kind == Kind::until_close ? Reuse::close : response.reuse;
+    const Reuse reuse =
+        reuse_ == Reuse::close || out.kind == Kind::until_close ? Reuse::close : response.reuse;
     CO_TRY_LET(head, format_response(response.head, stated, reuse));
     CO_TRY(co_await pass_message(std::move(head), *from_origin_, response.framing, guest_, out,
                                  response_begun_, mask));

@@ -1,6 +1,5 @@
-#include <map>
-
 #include <deque>
+#include <map>
 
 #include "base/on_exit.h"
 #include "gateway/inspect/http2_session.h"
@@ -115,8 +114,8 @@ class Http2Relay {
       } else if (exchange != nullptr) {
         headers.remove("host");
         if (this == &relay_.origin_ && exchange->secrecy.mask) {
- exchange->secrecy.mask->mask_fields(headers);
- }
+          exchange->secrecy.mask->mask_fields(headers);
+        }
         other().leg(*exchange).trailers = std::move(headers);
       }
     }
@@ -150,7 +149,8 @@ class Http2Relay {
       } else if (!exchange.guest.ended) {
         // The guest gets all that the origin sent, and then the origin's own reason.
         exchange.guest.fault = fault;
-        if (exchange.guest.waiting.empty() && exchange.masked.empty()) relay_.abandon(exchange, fault);
+        if (exchange.guest.waiting.empty() && exchange.masked.empty())
+          relay_.abandon(exchange, fault);
       }
     }
 

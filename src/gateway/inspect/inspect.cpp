@@ -81,7 +81,7 @@ Task<void> terminate(Flow& flow, net::StreamPtr guest, ClientHello hello, std::s
   std::string protocol = offers(http2) && !offers(http1) ? http2 : http1;
   Origin origin{.refusal = std::move(refusal),
                 .connect = [&flow] { return secure_http1_origin(flow); },
- .link = Link::verified};
+                .link = Link::verified};
   // Which version the guest gets is the origin's choice, so where there is one it is asked first.
   if (!origin.refusal && offers(http2)) {
     std::vector<std::string> protocols = {http2};

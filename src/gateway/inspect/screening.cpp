@@ -67,11 +67,11 @@ Refusal refusal_of(const Error& error, const egress::Destination& destination) {
 
 net::Response response_for(const Refusal& refusal) {
   net::Response response{refusal.status,
-          {{"Content-Type", "text/plain; charset=utf-8"},
-           {"X-Content-Type-Options", "nosniff"},
-           {"Cache-Control", "no-store"},
-           {"X-Airlock-Reason", refusal.reason}},
-          fmt::format("Airlock: {}\n", printable(refusal.explanation, 2000))};
+                         {{"Content-Type", "text/plain; charset=utf-8"},
+                          {"X-Content-Type-Options", "nosniff"},
+                          {"Cache-Control", "no-store"},
+                          {"X-Airlock-Reason", refusal.reason}},
+                         fmt::format("Airlock: {}\n", printable(refusal.explanation, 2000))};
   if (refusal.retry_after_seconds > 0) {
     response.headers.add("Retry-After", std::to_string(refusal.retry_after_seconds));
   }
@@ -97,9 +97,11 @@ tl::expected<Request, Refusal> screen(const egress::Rights& rights,
   if (!judged.verdict.allowed) return tl::unexpected(refusal_of(judged.verdict));
 
   const auto added = headers_for(rights, destination.host);
-  if ((!added.empty() || involves_secrets(rights, destination)) && (net::equals_ignoring_case(request.method, "TRACE") ||
-                         net::equals_ignoring_case(request.method, "TRACK"))) {
-    return tl::unexpected(Refusal{403, "trace", "TRACE would show the headers that are set for this host."});
+  if ((!added.empty() || involves_secrets(rights, destination)) &&
+      (net::equals_ignoring_case(request.method, "TRACE") ||
+       net::equals_ignoring_case(request.method, "TRACK"))) {
+    return tl::unexpected(
+        Refusal{403, "trace", "TRACE would show the headers that are set for this host."});
   }
 
   request.target.replace(0, request.path().size(), judged.path);

@@ -5,8 +5,8 @@
 
 namespace airlock::gateway {
 
-// Writes * over each byte of an echo, so lengths hold. It knows a value as it is, in base64 and hex,
-// and as URLs and JSON escape it.
+// Writes * over each byte of an echo, so lengths hold. It knows a value as it is, in base64 and
+// hex, and as URLs and JSON escape it.
 class Masker {
  public:
   explicit Masker(const std::vector<std::string>& values);

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
-
-#include <set>
 
 #include "model/egress/destination.h"
 #include "model/egress/policy.h"

@@ -57,8 +57,8 @@ struct Policy {
 // All that a gateway enforces for its sandbox: whatever passes, both policies allow.
 struct Rights {
   Policy policy;
-  std::optional<Policy> ceiling;  // The project's.
-  uint64_t revision = 0;          // Rises with each change of any part.
+  std::optional<Policy> ceiling;   // The project's.
+  uint64_t revision = 0;           // Rises with each change of any part.
   std::vector<Rule> secret_hosts;  // Of the secrets that are attached to the sandbox.
   // One for each secret that it may use. An exchange is cut when one that it used is taken away.
   std::vector<std::string> grants;

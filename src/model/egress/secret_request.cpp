@@ -13,9 +13,9 @@ SecretAnswer secrets_unavailable(std::string_view why) {
 }
 
 json::object to_json(const SecretRequest& request) {
-  return {{"host", request.host.str()},   {"port", request.port},
-          {"secure", request.secure},     {"method", request.method},
-          {"path", request.path},         {"presented", array_of(request.presented)},
+  return {{"host", request.host.str()}, {"port", request.port},
+          {"secure", request.secure},   {"method", request.method},
+          {"path", request.path},       {"presented", array_of(request.presented)},
           {"login", request.login}};
 }
 

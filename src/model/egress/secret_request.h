@@ -8,8 +8,8 @@
 #include "base/json.h"
 #include "model/egress/host_name.h"
 
-// A gateway holds no secret between requests. For each one to a secret's host it asks control, which
-// judges it, logs it, and only then answers with the values.
+// A gateway holds no secret between requests. For each one to a secret's host it asks control,
+// which judges it, logs it, and only then answers with the values.
 namespace airlock::egress {
 
 struct SecretRequest {

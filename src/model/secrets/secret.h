@@ -8,6 +8,7 @@
 // All that is known of a secret but its value. docs/secrets.md explains it.
 namespace airlock {
 
+inline constexpr std::string_view secret_id_prefix = "sec_";
 inline constexpr size_t max_secret_bytes = 16 << 10;
 inline constexpr size_t max_secrets_per_owner = 1000;
 // Earlier values are kept only so that their echoes are still masked.
@@ -71,7 +72,7 @@ struct Secret {
   WallTime created_at;
   WallTime updated_at;
 
-  std::string public_id() const { return "sec_" + id.str(); }
+  std::string public_id() const { return std::string(secret_id_prefix) + id.str(); }
   const std::string& reference() const { return alias.empty() ? name : alias; }
 };
 

@@ -155,7 +155,8 @@ Result<Terms> parse_terms(const json::object& object, Terms earlier, Scope own) 
   });
   take_list("rateLimits", [&](const Texts& typed) { return read_rate_limits(typed, own, terms); });
   if (const auto text = fields.string("header")) take("header", read_header(*text, terms));
-  if (const auto user = fields.string("basicUser")) take("basicUser", read_basic_user(*user, terms));
+  if (const auto user = fields.string("basicUser"))
+    take("basicUser", read_basic_user(*user, terms));
   if (const auto time = fields.string("expiresAt")) {
     terms.expires_at = parse_rfc3339(*time);
     if (!terms.expires_at && *time != "never") {

@@ -1,9 +1,9 @@
 #include "node/egress/gateway_keeper.h"
 
 #include "base/log.h"
+#include "base/on_exit.h"
 #include "gateway/limits.h"
 #include "node/egress/gateways.h"
-#include "base/on_exit.h"
 
 namespace airlock::node {
 namespace {

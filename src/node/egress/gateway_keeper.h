@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "base/condition.h"
+#include "gateway/pace.h"
 #include "node/host.h"
 #include "node/service.h"
-#include "gateway/pace.h"
 
 namespace airlock::gateway {
 class Wire;

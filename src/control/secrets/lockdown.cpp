@@ -1,0 +1,157 @@
+#include "control/secrets/lockdown.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "control/archive.h"
+#include "control/build/jobs.h"
+#include "control/build/uploads.h"
+#include "control/networks.h"
+#include "control/parts.h"
+#include "database/builds.h"
+#include "database/checkpoints.h"
+#include "database/templates.h"
+#include "model/transitions.h"
+
+namespace airlock::control {
+namespace {
+
+using database::Connection;
+
+constexpr auto reason = "its project's key was revoked";
+
+// Before a lockdown that has not ended says what it waits for.
+constexpr Duration quiet_wait = 30s;
+
+}  // namespace
+
+void Lockdown::tick(const Executor& executor) {
+  if (stopped_) return;
+  parts_.keyring->tick(executor);
+  for (const auto& [project, revocation] : parts_.keyring->revocations()) {
+    if (in_hand_.insert(project).second) spawn(executor, see_through(project));
+  }
+}
+
+Task<void> Lockdown::stop() {
+  stopped_ = true;
+  changed_.notify_all();
+  while (!in_hand_.empty()) co_await changed_.wait();
+  co_await parts_.keyring->stop();
+}
+
+Task<void> Lockdown::see_through(ProjectId project) {
+  const OnExit leave([&] {
+    in_hand_.erase(project);
+    changed_.notify_all();
+  });
+  if (const uint64_t revocation = parts_.keyring->revocations()[project]; revocation != 0) {
+    co_await race(while_revoked(project, revocation), keep_locked(project, revocation));
+  }
+  if (stopped_ || parts_.closed) co_return;
+  if (const auto restored = co_await restore(project); !restored) {
+    log::warn("resume the sandboxes of project {}: {}", project.str(), restored.error().message);
+  }
+}
+
+Task<void> Lockdown::while_revoked(const ProjectId& project, uint64_t revocation) {
+  while (!stopped_ && parts_.keyring->revocations()[project] == revocation) {
+    co_await changed_.wait_until(deadline_in(parts_.options.tick));
+  }
+}
+
+// It looks on afterwards, for a download or an upload that was already under way.
+Task<void> Lockdown::keep_locked(const ProjectId& project, uint64_t revocation) {
+  for (bool is_locked = false;; co_await sleep_for(parts_.options.sweep)) {
+    auto outcome = is_locked ? ok() : co_await stop_sandboxes(project);
+    if (outcome) outcome = co_await remove_copies(project, is_locked);
+    parts_.keyring->report_lockdown(project, revocation, outcome);
+    is_locked |= outcome.has_value();
+  }
+}
+
+Task<Result<void>> Lockdown::stop_sandboxes(const ProjectId& project) {
+  const auto list = [&](Connection& db) -> Result<std::vector<Sandbox>> {
+    TRY_LET(revoked, database::list_revoked_projects(db));
+    if (std::ranges::count(revoked, project) == 0) return std::vector<Sandbox>();
+    return database::list_unended_of(db, project);
+  };
+  CO_TRY_LET(sandboxes, co_await parts_.database->read(list));
+  // A gateway that does not take its rights is ended, and the pause is due in any case.
+  std::ignore = co_await networks_.enforce_stored(std::move(sandboxes));
+
+  CO_TRY_LET(templates, co_await parts_.database->read([&](Connection& db) {
+    return database::list_templates(db, project, std::nullopt, INT32_MAX);
+  }));
+  for (const auto& each : templates) co_await jobs_.interrupt(each.id);
+  CO_TRY(co_await parts_.pause_each(list, reason));
+  // Cached steps can be run again, and would keep the rest waiting for their upload.
+  CO_TRY(co_await parts_.database->write(
+      [&](Connection& db) { return database::clear_cache(db, project); }));
+  archive_.notice();
+  co_return ok();
+}
+
+Task<Result<void>> Lockdown::remove_copies(const ProjectId& project, bool is_locked) {
+  const Uploads uploads(parts_.options.uploads_folder);
+  CO_TRY(co_await uploads.clear(project));
+  bool needs_wipe = !is_locked;
+  for (const Deadline deadline = patient_deadline(quiet_wait);;
+       co_await sleep_for(parts_.options.tick)) {
+    CO_TRY_LET(local, co_await parts_.node.list_checkpoints());
+    CO_TRY_LET(own, co_await parts_.database->read([&](Connection& db) {
+      return database::list_checkpoints_of(db, project);
+    }));
+    size_t left = 0;
+    for (const Checkpoint& checkpoint : own) {
+      if (std::ranges::count(local, checkpoint.id) == 0) continue;
+      needs_wipe = true;
+      CO_TRY_LET(removed, co_await remove_copy(checkpoint, is_locked));
+      left += removed ? 0 : 1;
+    }
+    if (left == 0) break;
+    if (steady_now() < deadline) continue;
+    co_return fail(Code::unavailable,
+                   "{} of its checkpoints are not yet encrypted in the object store", left);
+  }
+  co_return needs_wipe ? co_await parts_.node.wipe_free_space() : ok();
+}
+
+Task<Result<bool>> Lockdown::remove_copy(const Checkpoint& checkpoint, bool is_locked) {
+  // The patrol removes any other.
+  if (checkpoint.state != CheckpointState::ready) co_return false;
+  const auto keys = parts_.keyring->keys_of(checkpoint.project, vault::KeyUse::encrypt);
+  if (!keys && !is_locked) {
+    co_return fail(Code::unavailable,
+                   "the server has not had the key since it started, and cannot encrypt");
+  }
+  if (!checkpoint.uploaded_at) co_return false;
+  if (keys) {
+    const node::ArchiveAccess access{checkpoint.project, *keys};
+    if (auto stored = co_await parts_.node.archive().verify(checkpoint.id, access); !stored) {
+      co_return wrap(stored.error(), "find checkpoint {} in the object store", checkpoint.id.str());
+    }
+  }
+  co_return co_await parts_.node.remove_checkpoint(checkpoint.id);
+}
+
+// Whatever this leaves paused wakes on its next access.
+Task<Result<void>> Lockdown::restore(const ProjectId& project) {
+  const auto wish = [&,
+                     now = parts_.options.now()](Connection& db) -> Result<std::vector<Sandbox>> {
+    TRY(database::check_open(db, project));
+    TRY_LET(all, database::list_unended_of(db, project));
+    for (Sandbox& sandbox : all) {
+      const Pause& pause = sandbox.pause;
+      if (!sandbox.is_paused() || pause.reason != reason || !pause.wakes) continue;
+      const auto event = wish_running(sandbox, Contents::full, {}, now);
+      TRY(database::update_sandbox(db, sandbox, event, now));
+    }
+    return std::move(all);
+  };
+  CO_TRY_LET(sandboxes, co_await parts_.database->write(wish));
+  for (const Sandbox& sandbox : sandboxes) parts_.reconciler->notice(sandbox.id, {});
+  co_return co_await networks_.enforce_stored(std::move(sandboxes));
+}
+
+}  // namespace airlock::control
