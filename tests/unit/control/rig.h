@@ -28,6 +28,7 @@ inline Task<void> until(std::function<bool()> condition) {
 struct Rig {
   Task<void> start() {
     control = must(co_await Control::open(folder / "db", node, options));
+    if (uploads) node.catalogue = &control->catalogue();
     keys = must(co_await control->accounts().bootstrap(keys));
     project = *must(co_await control->accounts().authenticate(keys.api_key)).project;
     must(co_await control->start());
@@ -90,6 +91,27 @@ struct Rig {
     }
   }
 
+  Caller caller() const { return {project, "tester"}; }
+
+  Task<Result<Secret>> set_secret(std::string name, std::string value, std::string terms,
+                                  SecretPlace place = {}) const {
+    return control->secrets().set(place.organization ? Caller() : caller(),
+                                  {.place = place,
+                                   .name = std::move(name),
+                                   .value = std::move(value),
+                                   .terms = must(parse_json_object(terms))});
+  }
+
+  // What a gateway is told for a request to a.test: the header's value, or the refusal.
+  Task<std::string> borrow(const Sandbox& sandbox) const {
+    const egress::SecretRequest request{must(egress::HostName::parse("a.test")), 443, true, "GET",
+                                        "/"};
+    auto answer = co_await control->lend_secrets(sandbox.id, request);
+    if (!answer.refusal) co_return answer.headers["Authorization"];
+    co_return fmt::format("{} {} {}", answer.refusal->status, answer.refusal->reason,
+                          answer.refusal->retry_after_seconds);
+  }
+
   Task<void> two_sweeps() const {
     // The schedule lists too, on each tick.
     return until([this, target = node.lists + 12] { return node.lists >= target; });
@@ -105,6 +127,7 @@ struct Rig {
                   .outage = 48h,
                   .sweep = 2ms,
                   .first_retry = 1ms};
+  bool uploads = false;
   BootstrapKeys keys;
   ProjectId project = ProjectId::generate();
   std::shared_ptr<Control> control;
