@@ -76,4 +76,9 @@ Result<Policy> parse_policy(const json::object& object) {
   return policy;
 }
 
+json::array array_of(const std::vector<std::string>& texts) {
+  json::array array(texts.begin(), texts.end());
+  return array;
+}
+
 }  // namespace airlock::egress

@@ -14,4 +14,6 @@ json::array to_json(const std::vector<Rule>& rules);
 json::array to_json(const std::vector<Cidr>& ranges);
 Result<std::vector<Cidr>> parse_ranges(const std::vector<std::string>& typed);
 
+json::array array_of(const std::vector<std::string>& texts);
+
 }  // namespace airlock::egress

@@ -1,11 +1,8 @@
 #include "model/egress/secret_request.h"
 
+#include "model/egress/policy_json.h"
+
 namespace airlock::egress {
-namespace {
-
-json::array array_of(const std::vector<std::string>& texts) { return {texts.begin(), texts.end()}; }
-
-}  // namespace
 
 SecretAnswer secrets_unavailable(std::string_view why) {
   return {SecretRefusal{503, "secret-unavailable",

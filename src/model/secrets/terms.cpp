@@ -10,6 +10,7 @@
 namespace airlock {
 namespace {
 
+using egress::array_of;
 using Texts = std::vector<std::string>;
 
 constexpr size_t max_listed = 64;
@@ -113,8 +114,6 @@ Result<void> read_basic_user(const std::string& user, Terms& terms) {
   terms.basic_user = user;
   return ok();
 }
-
-json::array array_of(const Texts& texts) { return {texts.begin(), texts.end()}; }
 
 }  // namespace
 
