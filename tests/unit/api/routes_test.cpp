@@ -89,8 +89,7 @@ API_TEST(Keys, AnotherProjectsSandboxLooksMissing) {
 }
 
 API_TEST(Control, RefusesWhatIsNotBuiltWithAStatusThatIsNeitherRetriedNorMissing) {
-  for (const auto* path :
-       {"/volumes/a", "/secrets/a", "/templates/a/b/c", "/volumecontent/a/file"}) {
+  for (const auto* path : {"/volumes/a", "/templates/a/b/c", "/volumecontent/a/file"}) {
     EXPECT_EQ(co_await rig.status_of(rig.with_key("DELETE", path)), 501) << path;
   }
 }

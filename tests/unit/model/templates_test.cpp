@@ -59,7 +59,7 @@ TEST(BuildPlan, StepsSeeWhatCameBefore) {
   seen["V"] = "secret";
   EXPECT_EQ(plan.steps[4].action, shell_action("make", "app", "/srv/2", seen));
   EXPECT_EQ(plan.steps[5].action->user, "root");
-  EXPECT_EQ(plan.setup, (Setup{"app", "/srv/2", {"go", "", "app", "/srv/2"}}));
+  EXPECT_EQ(plan.setup, (airlock::Setup{"app", "/srv/2", {"go", "", "app", "/srv/2"}}));
 }
 
 TEST(BuildPlan, ADockerfileRunsAsRootAndItsSandboxesAsUser) {
@@ -69,7 +69,7 @@ TEST(BuildPlan, ADockerfileRunsAsRootAndItsSandboxesAsUser) {
   EXPECT_EQ(docker.steps[0].action, shell_action("id", "root", "/", {}));
   EXPECT_THAT(docker.steps[1].action->command,
               ElementsAre(testing::_, "copy", "src", "d", "root", "/", "0:0", ""));
-  EXPECT_EQ(docker.setup, (Setup{"user", "", {"go", "", "root", "/"}}));
+  EXPECT_EQ(docker.setup, (airlock::Setup{"user", "", {"go", "", "root", "/"}}));
   EXPECT_EQ(plan_of(steps).steps[0].action, shell_action("id", "user", "", {}));
 }
 
