@@ -10,6 +10,7 @@ find_library(ARCHIVE archive REQUIRED)
 find_library(IDN2 idn2 REQUIRED)
 find_library(LDNS ldns REQUIRED)
 find_library(NFTABLES nftables REQUIRED)
+find_library(PQ pq REQUIRED)
 find_library(PUGIXML pugixml REQUIRED)
 find_program(PROTOC protoc REQUIRED)
 

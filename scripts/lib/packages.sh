@@ -15,7 +15,7 @@ build_packages() {
     libxxhash-dev libzstd-dev \
     libarchive-dev libcli11-dev libexpected-dev libfmt-dev libnghttp2-dev libprotobuf-dev \
     libseccomp-dev libsqlite3-dev libssl-dev libtomlplusplus-dev zlib1g-dev \
-    libidn2-dev libldns-dev libnftables-dev libpugixml-dev
+    libidn2-dev libldns-dev libnftables-dev libpq-dev libpugixml-dev
 }
 
 run_packages() {
@@ -36,7 +36,7 @@ browser_packages() { if grep -qx 'ID=debian' /etc/os-release; then echo chromium
 test_packages() {
   echo libgtest-dev libgmock-dev librapidcheck-dev libclang-rt-19-dev llvm-19 \
     "$(clang_tidy_packages)" python3-venv git docker-registry busybox-static dnsmasq-base \
-    "$(browser_packages)"
+    postgresql "$(browser_packages)"
 }
 
 lint_packages() { echo clang-format-19 "$(clang_tidy_packages)" shellcheck; }

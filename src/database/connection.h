@@ -58,6 +58,13 @@ using Rows = std::vector<Row>;
 
 class Sealer;
 
+// Why a transaction failed, if that was no fault of its own.
+enum class Setback {
+  none,
+  lost_race,  // To another writer. Nothing of it was kept, and it may be run again.
+  outage,
+};
+
 // All that differs between database engines. The SQL that is sent through it must mean the same in
 // SQLite and PostgreSQL: TEXT and BIGINT columns, and arguments written $1, $2... Calls block.
 class Connection {
@@ -66,7 +73,8 @@ class Connection {
 
   // Runs one statement, which stays prepared: never build its text from outside data.
   virtual Result<Rows> query(std::string_view sql, const std::vector<Value>& arguments) = 0;
-  Result<void> execute(std::string_view sql, const std::vector<Value>& arguments);
+  // In a transaction, a failure may be reported by a later call instead. None can be made good.
+  virtual Result<void> execute(std::string_view sql, const std::vector<Value>& arguments);
 
   // Runs several statements that have no arguments.
   virtual Result<void> run_script(const std::string& sql) = 0;
@@ -74,9 +82,15 @@ class Connection {
   // Transactions are serializable. One that changes nothing costs no write.
   virtual Result<void> begin_read() = 0;
   virtual Result<void> begin_write(Durability durability) = 0;
+  // A write that no other runs beside, so it loses no race. A statement may take `patience`.
+  virtual Result<void> begin_alone(Duration /*patience*/) {
+    return begin_write(Durability::survives_power_loss);
+  }
   virtual Result<void> commit() = 0;
   // Does nothing outside a transaction.
   virtual void roll_back() = 0;
+  // Of the transaction that was begun last.
+  virtual Setback setback() const { return Setback::none; }
 
   // Gives up disk space that was kept for a full disk, so that a kill can still be recorded. False
   // if there is none.

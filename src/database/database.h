@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 #include "base/on_exit.h"
 #include "base/workers.h"
@@ -10,14 +12,21 @@
 
 namespace airlock::database {
 
-// A connection on a thread of its own. A job takes the Connection and gives a Result. Each is one
-// transaction, undone if the job fails, and they run in the order in which they came.
+// Connections on threads of their own. A job takes a Connection and gives a Result. Each is one
+// transaction, undone if the job fails. A job may be run more than once, so it changes nothing but
+// the database.
+//
+// Writes run in the order in which they came. A read sees every write that has returned.
+// After Code::unavailable, a write may or may not have happened.
 class Database {
  public:
-  // Opens an SQLite file, and brings its schema up to date.
-  static Task<Result<std::shared_ptr<Database>>> open(std::string path);
+  // Opens an SQLite file or a postgresql:// URL, and brings its schema up to date.
+  static Task<Result<std::shared_ptr<Database>>> open(std::string location);
 
-  explicit Database(std::unique_ptr<Connection> connection) : connection_(std::move(connection)) {}
+  // Without `readers`, reads take their turn among the writes.
+  explicit Database(std::unique_ptr<Connection> writer,
+                    std::vector<std::unique_ptr<Connection>> readers = {});
+  ~Database();
 
   template <class Job>
   auto read(Job job) {
@@ -36,37 +45,30 @@ class Database {
     return transact(Durability::survives_process, std::move(job));
   }
 
-  Task<Result<void>> scrub() {
-    return thread_.run([this] { return connection_->scrub(); });
-  }
+  Task<Result<void>> scrub();
 
   // Before any job.
-  void seal_with(std::shared_ptr<const Sealer> sealer) { connection_->sealer = std::move(sealer); }
+  void seal_with(const std::shared_ptr<const Sealer>& sealer);
 
  private:
-  template <class Job>
-  auto transact(std::optional<Durability> writing, Job job) {
-    return thread_.run([this, writing, job = std::move(job)] {
-      auto outcome = attempt(writing, job);
-      if (!outcome && outcome.error().code == Code::no_space && connection_->free_reserve()) {
-        return attempt(writing, job);
-      }
-      return outcome;
-    });
-  }
+  class Lane;
 
   template <class Job>
-  std::invoke_result_t<Job, Connection&> attempt(std::optional<Durability> writing,
-                                                 const Job& job) {
-    TRY(writing ? connection_->begin_write(*writing) : connection_->begin_read());
-    const OnExit undo([this] { connection_->roll_back(); });
-    auto outcome = job(*connection_);
-    if (outcome) TRY(connection_->commit());
-    return outcome;
+  Task<std::invoke_result_t<Job, Connection&>> transact(std::optional<Durability> writing,
+                                                        Job job) {
+    std::optional<std::invoke_result_t<Job, Connection&>> outcome;
+    CO_TRY(co_await run(writing, [&](Connection& db) -> Result<void> {
+      if (outcome.emplace(std::as_const(job)(db))) return ok();
+      return Failure(outcome->error());
+    }));
+    co_return std::move(*outcome);
   }
 
-  std::unique_ptr<Connection> connection_;
-  Workers thread_{1};
+  Task<Result<void>> run(std::optional<Durability> writing,
+                         std::function<Result<void>(Connection&)> job);
+
+  std::unique_ptr<Lane> writes_;
+  std::unique_ptr<Lane> reads_;
 };
 
 }  // namespace airlock::database

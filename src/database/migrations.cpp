@@ -6,7 +6,8 @@
 namespace airlock::database {
 
 Result<void> migrate(Connection& connection, std::span<const Migration> migrations) {
-  TRY(connection.begin_write(Durability::survives_power_loss));
+  // Replicas may start at once, and an index of a large table takes a while.
+  TRY(connection.begin_alone(5min));
   const OnExit undo([&] { connection.roll_back(); });
   TRY(connection.run_script(
       "CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY, name TEXT NOT NULL)"));
