@@ -34,11 +34,13 @@ Result<void> discard(Connection& db, const Result<Rows>& keys) {
 
 }  // namespace
 
-Result<std::vector<CheckpointId>> list_waiting_uploads(Connection& db) {
+Result<std::vector<CheckpointId>> list_waiting_uploads(Connection& db, const NodeId& node) {
   constexpr std::string_view is_revoked =
       "project_id IN (SELECT id FROM projects WHERE key_revoked_at IS NOT NULL)";
   const auto sql = fmt::format(
-      "SELECT id FROM checkpoints c WHERE state = 'ready' AND uploaded_at IS NULL AND ({0} OR "
+      "SELECT id FROM copies JOIN checkpoints c ON id = checkpoint_id WHERE node_id = $1 AND "
+      "state = 'ready' AND uploaded_at IS NULL AND ({0} OR "
+      "EXISTS (SELECT 1 FROM nodes WHERE id = $1 AND draining + leaving > 0) OR "
       "(durable = 1 AND (cause <> 'scheduled' OR NOT EXISTS (SELECT 1 FROM "
       "checkpoints WHERE sandbox_id = c.sandbox_id AND number > c.number) OR EXISTS "
       "(SELECT 1 FROM sandboxes WHERE head = c.id)))) ORDER BY {0} DESC, "
@@ -46,7 +48,7 @@ Result<std::vector<CheckpointId>> list_waiting_uploads(Connection& db) {
       "DESC, (SELECT COALESCE(MAX(uploaded_at), 0) FROM checkpoints "
       "WHERE sandbox_id = c.sandbox_id), number DESC",
       is_revoked);
-  return parse_all(db.query(sql, {}), parse_id<CheckpointId>);
+  return parse_all(db.query(sql, {node.str()}), parse_id<CheckpointId>);
 }
 
 Result<std::optional<uint64_t>> uploaded_bytes(Connection& db, const CheckpointId& id) {
@@ -151,13 +153,14 @@ Result<void> report_damage(Connection& db, const std::string& pack) {
   return db.execute("UPDATE packs SET damaged = 1 WHERE key = $1", {pack});
 }
 
-Result<std::vector<CheckpointId>> list_evictable(Connection& db) {
+Result<std::vector<CheckpointId>> list_evictable(Connection& db, const NodeId& node) {
   return parse_all(
-      db.query(fmt::format("SELECT c.id FROM checkpoints c JOIN archives a ON a.id = c.id "
-                           "WHERE c.state = 'ready' AND {} ORDER BY "
+      db.query(fmt::format("SELECT c.id FROM copies JOIN checkpoints c ON c.id = checkpoint_id "
+                           "JOIN archives a ON a.id = c.id "
+                           "WHERE node_id = $1 AND c.state = 'ready' AND {} ORDER BY "
                            "EXISTS (SELECT 1 FROM sandboxes WHERE head = c.id), c.taken_at",
                            is_sound_sql),
-               {}),
+               {node.str()}),
       parse_id<CheckpointId>);
 }
 

@@ -8,8 +8,9 @@
 namespace airlock::database {
 
 // Of a sandbox's scheduled checkpoints, only its newest. Paused sandboxes' heads come first.
-// Of a project whose key is revoked, all wait, and before any other.
-Result<std::vector<CheckpointId>> list_waiting_uploads(Connection& db);
+// Of a project whose key is revoked, all wait, and before any other. So do all of a node that
+// is being drained.
+Result<std::vector<CheckpointId>> list_waiting_uploads(Connection& db, const NodeId& node);
 
 // What the checkpoint's upload sent, if one has begun.
 Result<std::optional<uint64_t>> uploaded_bytes(Connection& db, const CheckpointId& id);
@@ -30,7 +31,7 @@ Result<void> complete_archive(Connection& db, const CheckpointId& archive,
 
 // The checkpoints that need the pack wait to be uploaded again.
 Result<void> report_damage(Connection& db, const std::string& pack);
-Result<std::vector<CheckpointId>> list_evictable(Connection& db);
+Result<std::vector<CheckpointId>> list_evictable(Connection& db, const NodeId& node);
 
 // Forgets archives whose checkpoints are deleted, templates that none of them has but for the
 // newest, and packs that nothing pins. Gives keys that are now to be removed from the store.

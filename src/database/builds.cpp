@@ -190,7 +190,8 @@ Result<size_t> clear_cache(Connection& db, const ProjectId& project) {
 Result<void> fail_unfinished_builds(Connection& db, const std::string& reason, WallTime now) {
   return db.execute(
       "UPDATE builds SET status = 'error', failed_step = '', failure = $1, finished_at = $2, "
-      "disk = NULL WHERE status = 'building'",
+      "disk = NULL WHERE status = 'building' AND "
+      "NOT EXISTS (SELECT 1 FROM claims WHERE subject = 'build ' || id)",
       {reason, unix_ms(now)});
 }
 

@@ -61,9 +61,10 @@ Result<std::vector<Checkpoint>> list_checkpoints_of(Connection& db, const Projec
   return parse_all(db.query(select_where("project_id = $1"), {project.str()}), parse_checkpoint);
 }
 
-Result<std::vector<CheckpointId>> list_checkpoints_in(Connection& db, CheckpointState state) {
-  return parse_all(db.query("SELECT id FROM checkpoints WHERE state = $1",
-                            {state_names.at(static_cast<size_t>(state))}),
+Result<std::vector<CheckpointId>> list_unclaimed_drafts(Connection& db) {
+  return parse_all(db.query("SELECT id FROM checkpoints WHERE state = 'taking' AND NOT EXISTS "
+                            "(SELECT 1 FROM claims WHERE subject = 'checkpoint ' || id)",
+                            {}),
                    parse_id<CheckpointId>);
 }
 
@@ -96,16 +97,16 @@ Result<void> insert_checkpoint(Connection& db, const Checkpoint& checkpoint) {
 }
 
 Result<void> record_taken(Connection& db, const Checkpoint& checkpoint,
-                          const std::optional<RuntimeId>& runtime) {
+                          const std::optional<RuntimeId>& runtime, const std::string& machine) {
   TRY_LET(
       changed,
       db.query("UPDATE checkpoints SET state = 'ready', in_history = 1, added_bytes = $3, "
-               "guest_answered = $4, stopped_us = $5, runtime = $6, "
+               "guest_answered = $4, stopped_us = $5, runtime = $6, machine = $7, "
                "number = (SELECT MAX(number) + 1 FROM checkpoints WHERE sandbox_id = $2) "
                "WHERE id = $1 AND state = 'taking' RETURNING id",
                {checkpoint.id.str(), checkpoint.sandbox.str(),
                 static_cast<int64_t>(checkpoint.added_bytes), int64_t{checkpoint.guest_answered},
-                checkpoint.stopped_for.count(), value_of(runtime)}));
+                checkpoint.stopped_for.count(), value_of(runtime), machine}));
   if (!changed.empty()) return ok();
   return fail(Code::internal, "checkpoint {} was given up meanwhile", checkpoint.id.str());
 }
@@ -123,8 +124,11 @@ Result<void> mark_deleting(Connection& db, const CheckpointId& id) {
                     {id.str()});
 }
 
-Result<void> erase_checkpoint(Connection& db, const CheckpointId& id) {
-  return db.execute("DELETE FROM checkpoints WHERE id = $1", {id.str()});
+Result<size_t> erase_removed_checkpoints(Connection& db) {
+  TRY_LET(erased, db.query("DELETE FROM checkpoints WHERE state = 'deleting' AND NOT EXISTS "
+                           "(SELECT 1 FROM copies WHERE checkpoint_id = id) RETURNING id",
+                           {}));
+  return erased.size();
 }
 
 }  // namespace airlock::database

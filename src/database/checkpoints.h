@@ -18,7 +18,8 @@ Result<std::vector<Checkpoint>> list_history(Connection& db, const SandboxId& id
 Result<std::vector<Checkpoint>> list_restorable(Connection& db, const Sandbox& sandbox);
 
 Result<std::vector<Checkpoint>> list_checkpoints_of(Connection& db, const ProjectId& project);
-Result<std::vector<CheckpointId>> list_checkpoints_in(Connection& db, CheckpointState state);
+// Those that are recorded as being taken, and that no replica has claimed.
+Result<std::vector<CheckpointId>> list_unclaimed_drafts(Connection& db);
 
 // Those that are ready, and that nothing has a use for.
 Result<std::vector<CheckpointId>> list_unused_checkpoints(Connection& db);
@@ -28,15 +29,16 @@ Result<std::vector<RuntimeId>> list_runtimes_in_use(Connection& db);
 // Records the intent to take it.
 Result<void> insert_checkpoint(Connection& db, const Checkpoint& checkpoint);
 
-// Adds it to its sandbox's history. `runtime` is what its memory needs.
+// Adds it to its sandbox's history. `runtime` and `machine` are what its memory needs.
 Result<void> record_taken(Connection& db, const Checkpoint& checkpoint,
-                          const std::optional<RuntimeId>& runtime);
+                          const std::optional<RuntimeId>& runtime, const std::string& machine);
 
 // Has it uploaded, though its sandbox is not durable.
 Result<void> make_durable(Connection& db, const CheckpointId& id);
 
 Result<void> drop_from_history(Connection& db, const CheckpointId& id);
 Result<void> mark_deleting(Connection& db, const CheckpointId& id);
-Result<void> erase_checkpoint(Connection& db, const CheckpointId& id);
+// Those that are marked so, and of which no node has a copy left. Says how many.
+Result<size_t> erase_removed_checkpoints(Connection& db);
 
 }  // namespace airlock::database

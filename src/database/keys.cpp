@@ -5,7 +5,7 @@
 namespace airlock::database {
 namespace {
 
-Result<WrappedKey> parse_key(const Row& row) { return WrappedKey{row.text(0), row.text(1)}; }
+Result<WrappedKey> parse_key(const Row& row) { return WrappedKey{row.text(0), row.text(1), row.integer(2) != 0}; }
 
 }  // namespace
 
@@ -15,7 +15,7 @@ std::string scope_of(const KeyHolder& holder) {
 
 Result<std::optional<WrappedKey>> find_wrapped_key(Connection& db, const KeyHolder& holder) {
   return parse_first(
-      db.query("SELECT wrapped, wrapped_by FROM archive_keys WHERE scope = $1", {scope_of(holder)}),
+      db.query("SELECT wrapped, wrapped_by, disabled FROM archive_keys WHERE scope = $1", {scope_of(holder)}),
       parse_key);
 }
 
@@ -33,6 +33,11 @@ Result<void> write_wrapped_key(Connection& db, const KeyHolder& holder, const Wr
       "INSERT INTO archive_keys (scope, wrapped, wrapped_by) VALUES ($1, $2, $3) "
       "ON CONFLICT (scope) DO UPDATE SET wrapped = $2, wrapped_by = $3",
       {scope_of(holder), key.wrapped, key.wrapped_by});
+}
+
+Result<void> set_key_disabled(Connection& db, const ProjectId& project, bool disabled) {
+  return db.execute("UPDATE archive_keys SET disabled = $2 WHERE scope = $1",
+                    {scope_of(project), int64_t{disabled}});
 }
 
 Result<std::vector<ProjectId>> list_revoked_projects(Connection& db) {

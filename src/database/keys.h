@@ -8,6 +8,7 @@ namespace airlock::database {
 struct WrappedKey {
   std::string wrapped;
   std::string wrapped_by;  // "local", "aws:alias/agents"
+  bool disabled = false;   // By `airlock kms`, in a cluster.
 };
 
 // Also what its key is bound to when it is wrapped.
@@ -17,6 +18,8 @@ Result<std::optional<WrappedKey>> find_wrapped_key(Connection& db, const KeyHold
 Result<bool> has_wrapped_keys(Connection& db);
 // Code::not_found if the project has been deleted.
 Result<void> write_wrapped_key(Connection& db, const KeyHolder& holder, const WrappedKey& key);
+
+Result<void> set_key_disabled(Connection& db, const ProjectId& project, bool disabled);
 
 Result<std::vector<ProjectId>> list_revoked_projects(Connection& db);
 

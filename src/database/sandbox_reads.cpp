@@ -15,7 +15,7 @@ std::string select_where(std::string_view condition) {
       "expires_at, head, rollback_to, born_from, stopped_at, "
       "crashes, crashes_in_a_row, crashed_at, crash_reason, trouble, "
       "previews_public, previews_loopback, previews_host, previews_https_ports, "
-      "template_name, is_builder, companion_of "
+      "template_name, is_builder, companion_of, node_id "
       "FROM sandboxes WHERE {}",
       condition);
 }
@@ -57,6 +57,7 @@ Result<Sandbox> parse_sandbox(const Row& row) {
   TRY_LET(rollback_to, row.optional_id<CheckpointId>(25));
   TRY_LET(born_from, row.optional_id<CheckpointId>(26));
   TRY_LET(companion_of, row.optional_id<SandboxId>(39));
+  TRY_LET(node, row.optional_id<NodeId>(40));
   return Sandbox{.id = std::move(id),
                  .project = std::move(project),
                  .template_id = std::move(template_id),
@@ -80,7 +81,8 @@ Result<Sandbox> parse_sandbox(const Row& row) {
                  .previews = previews_in(row, 33),
                  .template_name = row.text(37),
                  .is_builder = row.integer(38) != 0,
-                 .companion_of = std::move(companion_of)};
+                 .companion_of = std::move(companion_of),
+.node = std::move(node)};
 }
 
 Result<KeyedSandbox> parse_keyed_sandbox(const Row& row) {
@@ -164,6 +166,28 @@ Result<std::vector<Sandbox>> list_unended(Connection& db) {
 Result<std::vector<Sandbox>> list_unended_of(Connection& db, const ProjectId& project) {
   return parse_all(db.query(select_where("ended_at IS NULL AND project_id = $1"), {project.str()}),
                    parse_sandbox);
+}
+
+Result<std::vector<Sandbox>> list_placed_on(Connection& db, const NodeId& node) {
+  return parse_all(db.query(select_where("node_id = $1"), {node.str()}), parse_sandbox);
+}
+
+Result<std::vector<Sandbox>> list_unsettled(Connection& db) {
+  // Word for word as the index has it.
+  return parse_all(
+      db.query(select_where("ended_at IS NULL AND (wanted <> state OR rollback_to IS NOT NULL OR "
+                            "(state = 'running' AND node_id IS NULL) OR "
+                            "(state = 'paused' AND node_id IS NOT NULL)) AND NOT EXISTS "
+                            "(SELECT 1 FROM claims WHERE subject = 'sandbox ' || id)"),
+               {}),
+      parse_sandbox);
+}
+
+Result<std::vector<SandboxId>> list_unclaimed_builders(Connection& db) {
+  return parse_all(db.query("SELECT id FROM sandboxes WHERE is_builder = 1 AND wanted <> 'gone' AND "
+                            "NOT EXISTS (SELECT 1 FROM claims WHERE subject = 'builder ' || id)",
+                            {}),
+                   parse_id<SandboxId>);
 }
 
 Result<std::vector<Sandbox>> list_overdue(Connection& db, WallTime now) {

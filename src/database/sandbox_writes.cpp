@@ -92,7 +92,7 @@ Result<void> update_sandbox(Connection& db, const Sandbox& sandbox, const std::s
       "pause_contents = $10, pause_needs_health = $11, pause_wakes = $12, pause_reason = $13, "
       "expires_at = $14, head = $15, rollback_to = $16, stopped_at = $17, crashes = $18, "
       "crashes_in_a_row = $19, crashed_at = $20, crash_reason = $21, trouble = $22, "
-      "pause_deadline_counts = $23 WHERE id = $1",
+      "pause_deadline_counts = $23, node_id = $24 WHERE id = $1",
       {sandbox.id.str(),
        wanted_names.at(static_cast<size_t>(sandbox.wanted)),
        sandbox_state_names.at(static_cast<size_t>(sandbox.state)),
@@ -115,7 +115,7 @@ Result<void> update_sandbox(Connection& db, const Sandbox& sandbox, const std::s
        value_of(crashes.last_at),
        crashes.last_reason,
        sandbox.trouble,
-       int64_t{pause.deadline_counts}}));
+       int64_t{pause.deadline_counts}, value_of(sandbox.node)}));
   if (sandbox.state == SandboxState::paused) {
     TRY_LET(companion, find_companion(db, sandbox.id));
     if (companion) TRY(want_gone(db, companion->id, "its sandbox was paused", now));
@@ -155,7 +155,7 @@ Result<void> want_gone(Connection& db, const SandboxId& id, const std::string& r
 
 Result<void> record_ended(Connection& db, const SandboxId& id, WallTime now) {
   TRY_LET(changed, db.query("UPDATE sandboxes SET state = 'ended', ended_at = $2, head = NULL, "
-                            "rollback_to = NULL, born_from = NULL, setup = '' "
+                            "rollback_to = NULL, born_from = NULL, setup = '', node_id = NULL "
                             "WHERE id = $1 AND wanted = 'gone' AND state <> 'ended' RETURNING id",
                             {id.str(), unix_ms(now)}));
   if (changed.empty()) return ok();

@@ -48,6 +48,10 @@ Result<std::vector<Sandbox>> list_sandboxes(Connection& db, const ProjectId& pro
                                             const Listing& listing);
 Result<std::vector<Sandbox>> list_unended(Connection& db);
 Result<std::vector<Sandbox>> list_unended_of(Connection& db, const ProjectId& project);
+Result<std::vector<Sandbox>> list_placed_on(Connection& db, const NodeId& node);
+// Those that are not as they are wanted, and that no replica has claimed.
+Result<std::vector<Sandbox>> list_unsettled(Connection& db);
+Result<std::vector<SandboxId>> list_unclaimed_builders(Connection& db);
 // Running past its deadline, paused past its retention, or a companion that is to end.
 Result<std::vector<Sandbox>> list_overdue(Connection& db, WallTime now);
 Result<std::optional<Sandbox>> find_companion(Connection& db, const SandboxId& owner);

@@ -380,13 +380,82 @@ CREATE INDEX secret_log_by_project ON secret_log (project_id, number);
 CREATE INDEX secret_log_by_sandbox ON secret_log (sandbox_id, number);
 )";
 
+constexpr auto cluster = R"(
+ALTER TABLE sandboxes ADD COLUMN node_id TEXT;
+UPDATE sandboxes SET node_id = 'local'
+  WHERE ended_at IS NULL AND (wanted <> 'paused' OR state <> 'paused');
+CREATE INDEX sandboxes_by_node ON sandboxes (node_id) WHERE node_id IS NOT NULL;
+CREATE INDEX sandboxes_unsettled ON sandboxes (started_at) WHERE ended_at IS NULL AND
+  (wanted <> state OR rollback_to IS NOT NULL OR (state = 'running' AND node_id IS NULL) OR
+   (state = 'paused' AND node_id IS NOT NULL));
+CREATE INDEX running_by_project ON sandboxes (project_id) WHERE wanted = 'running';
+CREATE INDEX builders ON sandboxes (started_at) WHERE is_builder = 1 AND wanted <> 'gone';
+CREATE INDEX builds_under_way ON builds (created_at) WHERE status = 'building';
+
+ALTER TABLE checkpoints ADD COLUMN machine TEXT NOT NULL DEFAULT '';
+CREATE INDEX checkpoints_by_project ON checkpoints (project_id);
+
+-- The nodes that may have a checkpoint in their pools.
+CREATE TABLE copies (
+  checkpoint_id TEXT NOT NULL REFERENCES checkpoints (id) ON DELETE CASCADE,
+  node_id TEXT NOT NULL,
+  PRIMARY KEY (checkpoint_id, node_id)
+);
+CREATE INDEX copies_by_node ON copies (node_id);
+INSERT INTO copies (checkpoint_id, node_id) SELECT id, 'local' FROM checkpoints;
+
+ALTER TABLE archive_keys ADD COLUMN disabled BIGINT NOT NULL DEFAULT 0;
+
+-- A single machine has no row in these four.
+CREATE TABLE nodes (
+  id TEXT PRIMARY KEY,
+  name TEXT NOT NULL,
+  public_key TEXT NOT NULL,
+  address TEXT NOT NULL DEFAULT '',
+  status TEXT NOT NULL DEFAULT '',
+  beat BIGINT NOT NULL DEFAULT 0,
+  lease_ms BIGINT NOT NULL DEFAULT 0,
+  seen_at BIGINT NOT NULL,
+  draining BIGINT NOT NULL DEFAULT 0,
+  leaving BIGINT NOT NULL DEFAULT 0,
+  fenced BIGINT NOT NULL,
+  lost BIGINT NOT NULL DEFAULT 0
+);
+
+CREATE TABLE replicas (
+  id TEXT PRIMARY KEY,
+  beat BIGINT NOT NULL
+);
+
+CREATE TABLE claims (
+  subject TEXT PRIMARY KEY,
+  replica_id TEXT NOT NULL
+);
+
+CREATE TABLE cluster_values (
+  name TEXT PRIMARY KEY,
+  value TEXT NOT NULL
+);
+
+CREATE TABLE quotas (
+  project_id TEXT PRIMARY KEY REFERENCES projects (id) ON DELETE CASCADE,
+  sandboxes BIGINT,
+  vcpus BIGINT,
+  memory_mib BIGINT,
+  storage_mib BIGINT,
+  creates_per_second BIGINT,
+  creates_paid_until_us BIGINT NOT NULL DEFAULT 0
+);
+)";
+
 constexpr std::array migrations = {Migration{"accounts and sandboxes", accounts_and_sandboxes},
                                    Migration{"networks", networks},
                                    Migration{"checkpoints", checkpoints},
                                    Migration{"archives", archives},
                                    Migration{"previews", previews},
                                    Migration{"templates", templates},
-                                   Migration{"secrets", secrets}};
+                                   Migration{"secrets", secrets},
+Migration{"cluster", cluster}};
 
 }  // namespace
 

@@ -36,6 +36,12 @@ struct SecretTag {
 struct RuntimeTag {
   static constexpr auto name = "runtime";
 };
+struct NodeTag {
+  static constexpr auto name = "node";
+};
+struct ReplicaTag {
+  static constexpr auto name = "replica";
+};
 struct ImageTag {
   static constexpr auto name = "image";
 };
@@ -51,6 +57,11 @@ using CheckpointId = Id<CheckpointTag>;
 using SecretId = Id<SecretTag>;
 using RuntimeId = Id<RuntimeTag>;
 using ImageId = Id<ImageTag>;
+using NodeId = Id<NodeTag>;
+using ReplicaId = Id<ReplicaTag>;  // One run of one control process.
+
+// The node of a single machine.
+inline NodeId local_node() { return *NodeId::parse("local"); }
 
 // Counts a sandbox's activations. A node refuses a request from an earlier one.
 using Epoch = uint64_t;

@@ -30,6 +30,8 @@ struct Layout {
   std::string tls_authority() const { return state() + "/tls-ca.pem"; }
   std::string tls_root() const { return state() + "/tls-root.crt"; }
   std::string key_file() const { return state() + "/master.key"; }
+  std::string node_id() const { return state() + "/node-id"; }
+  std::string node_key() const { return state() + "/node.key"; }
   std::string objects() const { return state() + "/objects"; }
   std::string uploads() const { return state() + "/uploads"; }
   std::string checkpoints() const { return pool() + "/checkpoints"; }

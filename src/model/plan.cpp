@@ -18,6 +18,8 @@ Step plan_running(const Sandbox& sandbox, const Seen& seen) {
   if (seen.vm == VmReport::missing) return durable ? Step::fall_back : Step::declare_lost;
   if (!sandbox.is_running()) return sandbox.companion_of ? Step::abandon : Step::pause;
   if (has_come(sandbox.deadline, seen)) return Step::time_out;
+  // A build's command would be cut, so it is left to finish.
+  if (seen.evicted && !sandbox.is_builder) return sandbox.companion_of ? Step::abandon : Step::move;
   return seen.idle ? Step::doze : Step::none;
 }
 

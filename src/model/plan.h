@@ -13,6 +13,7 @@ struct Seen {
   bool awaited = false;  // The call that creates it is still waiting to answer.
   bool idle = false;
   std::optional<WallTime> time;  // That deadlines may be held against.
+  bool evicted = false;          // Its node is being drained.
 };
 
 // Every step can be repeated.
@@ -29,6 +30,7 @@ enum class Step {
 
   // These make a checkpoint the sandbox's head, and record it as paused.
   pause,      // A new one, after which the VM stays stopped.
+  move,       // The same, of a sandbox that is to run on elsewhere.
   salvage,    // The disk of a VM that has died.
   fall_back,  // The newest that is left, when the disk is gone too.
 

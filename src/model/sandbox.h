@@ -86,6 +86,8 @@ struct Sandbox {
   bool is_builder = false;    // It runs the steps of a build, and is not listed.
   // It runs that sandbox's browser. No caller can name it, and it is never checkpointed.
   std::optional<SandboxId> companion_of;
+  // Where it may have a VM. One that is running and has none has lost its node.
+  std::optional<NodeId> node;
 
   bool is_running() const {
     return wanted == Wanted::running && state == SandboxState::running && !rollback_to;

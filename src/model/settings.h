@@ -56,8 +56,18 @@ struct VaultSettings {
   std::string address, name_space, token, token_file;
 };
 
+// [cluster]
+struct ClusterSettings {
+  std::string listen = "0.0.0.0:7071";
+  std::vector<std::string> control;
+  std::string advertise;  // Empty: the address that control sees, with the port of `listen`.
+  std::string token_file;
+  std::chrono::milliseconds lease = std::chrono::seconds(20);
+};
+
 // [kms]
 struct KmsSettings {
+  std::string key_file;  // Empty: Layout::key_file().
   std::chrono::milliseconds cache = std::chrono::minutes(5);
   std::vector<std::string> trust;  // Files of roots, besides the host's.
   AwsKmsSettings aws;
@@ -81,6 +91,10 @@ struct Settings {
   std::optional<uint64_t> storage_max_size;  // [storage] max_size; default: what the host can give.
   // [storage] sandbox_bandwidth and sandbox_iops
   DiskRate disk_rate = {.bytes_per_second = 500 << 20, .operations_per_second = 20'000};
+
+  std::string database;  // A PostgreSQL URL. Empty: SQLite, in Layout::database().
+  ClusterSettings cluster;
+  std::string node_name;  // [node] name; empty: the host's.
 
   std::string object_store;  // A folder's path, or s3://BUCKET/PREFIX. Empty: Layout::objects().
 

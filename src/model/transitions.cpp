@@ -77,6 +77,13 @@ std::string wish_rolled_back(Sandbox& sandbox, const CheckpointId& checkpoint, W
   return "rolling back to checkpoint " + checkpoint.str();
 }
 
+// It stays wanted running. The pause is what it is left in if no other node takes it.
+std::string wish_moved(Sandbox& sandbox) {
+  sandbox.pause = {.wakes = true, .reason = "its node was drained"};
+  sandbox.trouble.clear();
+  return "moving: its node is being drained";
+}
+
 std::string set_retention(Sandbox& sandbox, std::optional<std::chrono::seconds> retention,
                           WallTime now) {
   sandbox.lifecycle.paused_retention = retention;

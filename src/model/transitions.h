@@ -22,6 +22,7 @@ std::string wish_running(Sandbox& sandbox, Contents contents,
                          std::optional<std::chrono::seconds> timeout, WallTime now);
 std::string wish_rolled_back(Sandbox& sandbox, const CheckpointId& checkpoint, WallTime now);
 
+std::string wish_moved(Sandbox& sandbox);
 std::string set_retention(Sandbox& sandbox, std::optional<std::chrono::seconds> retention,
                           WallTime now);
 

@@ -1,0 +1,46 @@
+#include "database/copies.h"
+
+namespace airlock::database {
+
+Result<Whereabouts> read_whereabouts(Connection& db, const CheckpointId& id) {
+  TRY_LET(rows, db.query("SELECT uploaded_at, machine, runtime, node_id, "
+                         "(SELECT lost FROM nodes WHERE nodes.id = node_id) "
+                         "FROM checkpoints LEFT JOIN copies ON checkpoint_id = id WHERE id = $1",
+                         {id.str()}));
+  if (rows.empty()) return fail(Code::not_found, "checkpoint {} is not recorded", id.str());
+  Whereabouts found{!rows[0].is_null(0), {}, rows[0].text(1), rows[0].text(2)};
+  for (const Row& row : rows) {
+    TRY_LET(node, row.optional_id<NodeId>(3));
+    if (node && row.integer(4) == 0) found.holders.push_back(*node);
+  }
+  return found;
+}
+
+Result<void> add_copy(Connection& db, const CheckpointId& id, const NodeId& node) {
+  return db.execute(
+      "INSERT INTO copies (checkpoint_id, node_id) SELECT id, $2 FROM checkpoints "
+      "WHERE id = $1 AND state <> 'deleting' ON CONFLICT DO NOTHING",
+      {id.str(), node.str()});
+}
+
+Result<void> erase_copy(Connection& db, const CheckpointId& id, const NodeId& node) {
+  return db.execute("DELETE FROM copies WHERE checkpoint_id = $1 AND node_id = $2",
+                    {id.str(), node.str()});
+}
+
+Result<std::vector<CheckpointId>> list_doomed_copies(Connection& db, const NodeId& node) {
+  return parse_all(db.query("SELECT id FROM checkpoints JOIN copies ON checkpoint_id = id "
+                            "WHERE state = 'deleting' AND node_id = $1",
+                            {node.str()}),
+                   parse_id<CheckpointId>);
+}
+
+Result<std::vector<std::string>> list_lost_holders(Connection& db, const ProjectId& project) {
+  return parse_all<std::string>(
+      db.query("SELECT name FROM nodes n WHERE lost = 1 AND EXISTS (SELECT 1 FROM copies JOIN "
+               "checkpoints c ON c.id = checkpoint_id WHERE node_id = n.id AND project_id = $1)",
+               {project.str()}),
+      [](const Row& row) -> Result<std::string> { return row.text(0); });
+}
+
+}  // namespace airlock::database

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "database/connection.h"
+#include "model/ids.h"
+#include "model/quota.h"
+
+// Queries on projects' quotas. Call them inside a transaction: that is what makes a quota hold
+// across replicas. A project with none pays for one look-up.
+namespace airlock::database {
+
+Result<Quota> read_quota(Connection& db, const ProjectId& project);
+Result<void> write_quota(Connection& db, const ProjectId& project, const Quota& quota);
+
+// Builders and companions count for their vCPUs and memory.
+Result<Usage> read_usage(Connection& db, const ProjectId& project);
+Result<int64_t> read_stored_mib(Connection& db, const ProjectId& project);
+
+// These give Code::exhausted past the quota. The first two come after the change.
+Result<void> charge_creates(Connection& db, const ProjectId& project, size_t count, WallTime now);
+Result<void> check_running_quota(Connection& db, const ProjectId& project);
+Result<void> check_storage_quota(Connection& db, const ProjectId& project);
+
+}  // namespace airlock::database
