@@ -1,17 +1,23 @@
 import os
 import signal
+from collections import Counter
 
 import pytest
 
 pytest.register_assert_rewrite("support")
 
 from support import sdk  # noqa: E402
+from support.cluster import ClusterAsServer  # noqa: E402
 from support.envd import Envd  # noqa: E402
 from support.lan import Hosts  # noqa: E402
-from support.server import Server, leave_the_hosts_network  # noqa: E402
+from support.server import NO_SCHEDULE, Server, leave_the_hosts_network  # noqa: E402
 from support.waiting import patience  # noqa: E402
 
+ON_A_CLUSTER = os.environ.get("AIRLOCK_TEST_CLUSTER") == "1"
+OWN_SERVERS = {"spare_server", "empty_server", "works"}
+
 servers = []
+left_out = Counter()
 
 
 def pytest_configure():
@@ -25,19 +31,45 @@ def pytest_configure():
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
-def pytest_collection_modifyitems(items):
+def why_not_on_a_cluster(item):
+    if OWN_SERVERS.intersection(item.fixturenames):
+        return "start a single machine's server"
+    return None if "server" in item.fixturenames else "do not use the shared server"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if ON_A_CLUSTER:
+        others = [item for item in items if why_not_on_a_cluster(item)]
+        left_out.update(map(why_not_on_a_cluster, others))
+        config.hook.pytest_deselected(items=others)
+        items[:] = [item for item in items if item not in others]
     for item in items:
         seconds = 5400 if item.get_closest_marker("soak") else 900
         item.add_marker(pytest.mark.timeout(patience(seconds)))
+
+
+def pytest_terminal_summary(terminalreporter):
+    for reason, count in left_out.items():
+        terminalreporter.write_line(f"Not run on the cluster: {count} tests that {reason}")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
     if report.failed:
-        logs = [each.log_tail() for each in servers if each.log.exists()]
-        report.sections += [("server log", log) for log in logs]
+        alive = [each for each in servers if each.log.exists()]
+        report.sections += [(f"log of {each.log.stem}", each.log_tail()) for each in alive]
     return report
+
+
+def pytest_runtest_setup():
+    ClusterAsServer.forget_subject()
+
+
+@pytest.fixture(scope="session")
+def show_log_on_failure():
+    return servers.append
 
 
 def running_server():
@@ -55,6 +87,12 @@ def hosts(tmp_path_factory):
 @pytest.fixture(scope="session")
 def server(hosts):
     """Shared by most tests, and the one that the SDK talks to."""
+    if ON_A_CLUSTER:
+        with ClusterAsServer(hosts) as cluster:
+            servers.extend(cluster.machines)
+            os.environ.update(cluster.start(NO_SCHEDULE).sdk_environment())
+            yield cluster
+        return
     for server in running_server():
         os.environ.update(server.start(hosts.settings()).sdk_environment())
         yield server

@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-GONE = (FileNotFoundError, ProcessLookupError)
-
 
 def status_of(pid):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
@@ -27,26 +25,3 @@ def mounts_under(folder, pid="self"):
 def cgroup_of(pid):
     path = re.search(r"^0::/(.*)$", Path(f"/proc/{pid}/cgroup").read_text(), re.MULTILINE)[1]
     return Path("/sys/fs/cgroup") / path
-
-
-# Several servers may share a host, and a leaked process is by definition in nobody's records. So a
-# server is started with its own value of a limit that Linux no longer uses. Every descendant
-# inherits it, through any change of parent, user, namespace or program.
-def marking(mark):
-    return ["prlimit", f"--locks={mark}"]
-
-
-def marked_processes(mark):
-    """Maps pid to name. A zombie counts only if its parent, which should reap it, is marked too."""
-    found = {}
-    for folder in Path("/proc").glob("[0-9]*"):
-        try:
-            if re.search(rf"^Max file locks +{mark} ", (folder / "limits").read_text(), re.M):
-                found[int(folder.name)] = status_of(folder.name)
-        except GONE:
-            continue
-    return {
-        pid: status["Name"]
-        for pid, status in found.items()
-        if not status["State"].startswith("Z") or int(status["PPid"]) in found
-    }

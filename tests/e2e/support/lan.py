@@ -1,13 +1,13 @@
 """Hosts for sandboxes to reach, on a network with no way out."""
 
-import socket
-
 from verify.certificates import Authority
 from verify.network import Lan
 from verify.origin import ECHO_PORT, Origin
 from verify.resolver import Resolver
 
 EVERYTHING = "0.0.0.0/0"
+ADDRESSES = "203.0.113.0/24"
+RESOLVER = "203.0.113.2"
 
 
 def only(*rules, **more):
@@ -21,9 +21,8 @@ class Hosts:
         self.lan = Lan("203.0.113.1")
         self.authority = Authority(folder)
         self.count = 0
-        udp = socket.socket(type=socket.SOCK_DGRAM)
-        udp.bind(("127.0.0.1", 0))
-        self.resolver = Resolver(udp)
+        self.lan.add_host(RESOLVER)
+        self.resolver = Resolver(self.lan.bind_udp(RESOLVER, 53))
 
     def settings(self, more=""):
         return (

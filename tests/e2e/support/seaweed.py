@@ -1,7 +1,6 @@
 """A real S3 server that checks signatures: SeaweedFS, on loopback, with one bucket."""
 
 import contextlib
-import json
 import os
 import secrets
 import shutil
@@ -10,14 +9,18 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from scripts.lib.local_cluster import (
+    BUCKET,
+    SEAWEED_PARTS,
+    remove_seaweed_sockets,
+    seaweed_arguments,
+)
 from support.http import BROKEN_CONNECTION, request
 from support.server import free_port, leave_the_hosts_network
 from support.waiting import wait_for
 
 CACHED = "/var/cache/airlock/tools/seaweedfs/bin/weed"
 WEED = shutil.which("weed") or shutil.which(CACHED)
-BUCKET = "airlock"
-PARTS = ("master", "volume", "filer", "s3")
 
 
 class Seaweed:
@@ -31,10 +34,10 @@ class Seaweed:
         self.key, self.secret = secrets.token_hex(10), secrets.token_hex(20)
         self.process = None
         ports = set()
-        while len(ports) < 2 * len(PARTS):
+        while len(ports) < 2 * len(SEAWEED_PARTS):
             ports.add(free_port())
         self.ports = {
-            part + kind: ports.pop() for part in PARTS for kind in (".port", ".port.grpc")
+            part + kind: ports.pop() for part in SEAWEED_PARTS for kind in (".port", ".port.grpc")
         }
         self.endpoint = f"http://127.0.0.1:{self.ports['s3.port']}"
 
@@ -43,6 +46,7 @@ class Seaweed:
 
     def __exit__(self, *_):
         self.stop()
+        remove_seaweed_sockets(self.ports)
         shutil.rmtree(self.folder)
 
     def url(self, prefix="objects"):
@@ -57,33 +61,12 @@ class Seaweed:
         }
 
     def start(self):
-        # Not an administrator, for whom a put would make a missing bucket.
-        identity = {
-            "name": "airlock",
-            "credentials": [{"accessKey": self.key, "secretKey": self.secret}],
-            "actions": ["Read", "Write", "List"],
-        }
-        (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-        options = self.ports | {
-            "dir": self.folder,
-            "ip": "127.0.0.1",
-            "ip.bind": "127.0.0.1",
-            "master.telemetry": "false",
-            "master.peers": "none",
-            "master.volumeSizeLimitMB": 1024,
-            "volume.max": 64,
-            "volume.minFreeSpace": "64MiB",
-            "filer.localSocket": self.folder / "filer.sock",
-            "s3": "true",
-            "s3.config": self.folder / "s3.json",
-            "s3.localSocket": self.folder / "s3.sock",
-            "s3.port.iceberg": 0,
-        }
+        arguments = seaweed_arguments(self.folder, self.ports, self.key, self.secret)
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [WEED, "server", *(f"-{name}={value}" for name, value in options.items())],
+                [WEED, *arguments],
                 cwd=self.folder,
-                env={"PATH": os.environ["PATH"], "HOME": str(self.folder)},
+                env={"PATH": os.environ["PATH"], "HOME": self.folder, "TMPDIR": self.folder},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

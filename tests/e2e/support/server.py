@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from scripts.lib.local_cluster import marked_processes, marking, new_mark
 from support import CHECKOUT, host
 from support.http import BROKEN_CONNECTION, Call, request
 from support.waiting import SLOWDOWN, eventually, patience, wait_for
@@ -47,109 +48,8 @@ class Vm:
     sandbox: str | None
 
 
-class Server:
-    def __init__(self, folder=None):
-        assert os.geteuid() == 0, "these tests start VMs, which needs root"
-        leave_the_hosts_network()
-        self.folder = folder or Path(tempfile.mkdtemp(prefix="airlock-test-", dir="/var/tmp"))
-        self.folder.chmod(0o755)
-        self.data = self.folder / "data"
-        self.log = self.folder / "server.log"
-        self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
-        self.mark = random.SystemRandom().randrange(1 << 30, 1 << 31)
-        self.process = None
-        self.settings = ""
-        self.warm = 0
-        self.variables = {}
-        self.access = {}
-        self.cgroups = None
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        try:
-            if self.process:
-                self.clear_and_stop()
-        finally:
-            for pid in self.processes():
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-            if self.process:
-                self.process.wait()
-            wait_for(lambda: not self.processes())
-            for point in reversed(host.mounts_under(self.folder)):
-                subprocess.run(["umount", "--lazy", point], check=True)
-            shutil.rmtree(self.folder)
-
-    def start(self, settings="", warm=2):
-        self.launch(settings, warm)
-        return self.await_ready()
-
-    def await_ready(self):
-        wait_for(self.is_ready, seconds=600)
-        return self.read_access()
-
-    def read_access(self):
-        self.access = json.loads((self.data / "state/access.json").read_text())
-        return self
-
-    def launch(self, settings="", warm=2):
-        self.settings, self.warm = settings, warm
-        if "[lifecycle]" not in settings:
-            settings += f"\n{NO_SCHEDULE}"
-        if "[egress]" not in settings:
-            settings += '\n[egress]\nresolvers = ["127.0.0.1"]'
-        config = self.folder / "airlock.toml"
-        config.write_text(f"timeout_scale = {SLOWDOWN}\n{settings}\n[pool]\nbase = {warm}\n")
-        vmm = os.environ.get("AIRLOCK_TEST_VMM", "auto")
-        options = ["--listen", f"127.0.0.1:{self.port}", "--config", config, "--vmm", vmm]
-        with self.log.open("ab") as log:
-            self.process = subprocess.Popen(
-                [*host.marking(self.mark), AIRLOCK, "serve", *options],
-                env=self.local_environment() | self.variables,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-
-    def is_ready(self):
-        assert self.process.poll() is None, f"the server has exited:\n{self.log_tail()}"
-        try:
-            return request("GET", f"{self.url}/readyz").status == 200
-        except BROKEN_CONNECTION:
-            return False
-
-    def end(self, signal_number):
-        self.process.send_signal(signal_number)
-        return self.process.wait(patience())
-
-    def start_again(self):
-        return self.start(self.settings, self.warm)
-
-    def stop(self):
-        self.cli("stop")
-        self.process.wait(patience())
-
-    def clear(self):
-        for each in self.sandboxes():
-            self.api("DELETE", f"/sandboxes/{each}")
-        for each in self.api("GET", "/snapshots").expect(200).json:
-            self.api("DELETE", f"/templates/{quote(each['snapshotID'], safe='')}")
-        return self
-
-    def clear_and_stop(self):
-        """A plain stop would pause the sandboxes, and the next start would find them."""
-        if self.access and self.process.poll() is None:
-            self.read_access().clear()
-        self.stop()
-
-    def log_tail(self):
-        return "\n".join(self.log.read_text(errors="replace").splitlines()[-40:])
-
-    # Clients
+class Client:
+    """Calls to the API at `url`, with the keys of `access` and the data directory `data`."""
 
     def local_environment(self):
         others = {k: v for k, v in os.environ.items() if not k.startswith("E2B_")}
@@ -237,10 +137,26 @@ class Server:
         assert result["exitCode"] == 0, result
         return result["stdout"]
 
-    # The host's side
+    def audit(self, sandbox_id, query=""):
+        """Oldest first."""
+        reply = self.api("GET", f"/airlock/v1/audit?sandbox={sandbox_id}{query}")
+        return reply.expect(200).json[::-1]
+
+    def clear(self):
+        for each in self.sandboxes():
+            self.api("DELETE", f"/sandboxes/{each}")
+        for each in self.api("GET", "/snapshots").expect(200).json:
+            self.api("DELETE", f"/templates/{quote(each['snapshotID'], safe='')}")
+        return self
+
+
+class Host:
+    """What a service has on its host, found by its `data`, its `process` and its `mark`."""
+
+    cgroups = None
 
     def processes(self):
-        return host.marked_processes(self.mark)
+        return marked_processes(self.mark)
 
     def vm_ids(self):
         return {path.name for path in (self.data / "jails").iterdir() if "." not in path.name}
@@ -266,34 +182,15 @@ class Server:
     def gateway_of(self, vm):
         return self.pid_in(f"{vm.id}.gateway")
 
-    def audit(self, sandbox_id, query=""):
-        """Oldest first."""
-        reply = self.api("GET", f"/airlock/v1/audit?sandbox={sandbox_id}{query}")
-        return reply.expect(200).json[::-1]
-
-    def assert_holds_only(self, sandboxes=(), warm=None):
-        """Waits until the host has these sandboxes and the warm VMs, and no trace of any other."""
-        eventually(lambda: self.check_holdings(sandboxes, warm))
-
-    def check_holdings(self, sandboxes, warm=None):
-        sandboxes = sorted(sandboxes)
-        status = self.status()
-        assert sorted(self.sandboxes()) == sandboxes
-        assert status["sandboxes"] == len(sandboxes)
-        assert status["memoryAdmittedMB"] == 1024 * len(sandboxes)
-        assert status["warmVms"] == (self.warm if warm is None else warm)
-
+    def check_vms(self, sandboxes, warm, has_cgroups):
+        """It has the VMs of these sandboxes and that many warm ones, and no trace of any other."""
         ids = self.vm_ids()
         vms = [self.vm(vm_id) for vm_id in ids]
-        assert len(vms) == len(sandboxes) + status["warmVms"]
-        assert sorted(vm.sandbox for vm in vms if vm.sandbox) == sandboxes
+        assert len(vms) == len(sandboxes) + warm
+        assert sorted(vm.sandbox for vm in vms if vm.sandbox) == sorted(sandboxes)
         assert set(os.listdir(self.data / "pool/vms")) == ids
         assert {name.split(".")[0] for name in os.listdir(self.data / "jails")} - {""} == ids
         assert not list(self.data.glob("pool/set-aside/*"))
-        # The template, what is listed, and at most two that each VM still maps.
-        listed = {each["checkpointID"] for one in sandboxes for each in self.checkpoints(one)}
-        others = set(os.listdir(self.data / "pool/checkpoints")) - listed
-        assert 1 <= len(others) <= 1 + (2 * len(sandboxes) if listed else 0)
 
         # A namespace lasts while a process, a mount or a descriptor holds it.
         others = self.processes()
@@ -308,9 +205,122 @@ class Server:
                 assert not file.startswith(("mnt:", "net:", "pid:", "ipc:", "uts:"))
                 assert not (file.startswith(str(self.data)) and file.endswith("(deleted)"))
 
-        if status["cgroupLimits"] and vms:
+        if has_cgroups and vms:
             self.cgroups = host.cgroup_of(vms[0].pid).parent
         if self.cgroups:
             assert {path.name for path in self.cgroups.iterdir() if path.is_dir()} == ids | {
                 f"{each}.gateway" for each in ids
             }
+
+
+class Server(Client, Host):
+    def __init__(self, folder=None):
+        assert os.geteuid() == 0, "these tests start VMs, which needs root"
+        leave_the_hosts_network()
+        self.folder = folder or Path(tempfile.mkdtemp(prefix="airlock-test-", dir="/var/tmp"))
+        self.folder.chmod(0o755)
+        self.data = self.folder / "data"
+        self.log = self.folder / "server.log"
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.mark = new_mark()
+        self.process = None
+        self.settings = ""
+        self.warm = 0
+        self.variables = {}
+        self.access = {}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        try:
+            if self.process:
+                self.clear_and_stop()
+        finally:
+            for pid in self.processes():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            if self.process:
+                self.process.wait()
+            wait_for(lambda: not self.processes())
+            for point in reversed(host.mounts_under(self.folder)):
+                subprocess.run(["umount", "--lazy", point], check=True)
+            shutil.rmtree(self.folder)
+
+    def start(self, settings="", warm=2):
+        self.launch(settings, warm)
+        return self.await_ready()
+
+    def await_ready(self):
+        wait_for(self.is_ready, seconds=600)
+        return self.read_access()
+
+    def read_access(self):
+        self.access = json.loads((self.data / "state/access.json").read_text())
+        return self
+
+    def launch(self, settings="", warm=2):
+        self.settings, self.warm = settings, warm
+        if "[lifecycle]" not in settings:
+            settings += f"\n{NO_SCHEDULE}"
+        if "[egress]" not in settings:
+            settings += '\n[egress]\nresolvers = ["127.0.0.1"]'
+        config = self.folder / "airlock.toml"
+        config.write_text(f"timeout_scale = {SLOWDOWN}\n{settings}\n[pool]\nbase = {warm}\n")
+        vmm = os.environ.get("AIRLOCK_TEST_VMM", "auto")
+        options = ["--listen", f"127.0.0.1:{self.port}", "--config", config, "--vmm", vmm]
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [*marking(self.mark), AIRLOCK, "serve", *options],
+                env=self.local_environment() | self.variables,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def is_ready(self):
+        assert self.process.poll() is None, f"the server has exited:\n{self.log_tail()}"
+        try:
+            return request("GET", f"{self.url}/readyz").status == 200
+        except BROKEN_CONNECTION:
+            return False
+
+    def end(self, signal_number):
+        self.process.send_signal(signal_number)
+        return self.process.wait(patience())
+
+    def start_again(self):
+        return self.start(self.settings, self.warm)
+
+    def stop(self):
+        self.cli("stop")
+        self.process.wait(patience())
+
+    def clear_and_stop(self):
+        """A plain stop would pause the sandboxes, and the next start would find them."""
+        if self.access and self.process.poll() is None:
+            self.read_access().clear()
+        self.stop()
+
+    def log_tail(self):
+        return "\n".join(self.log.read_text(errors="replace").splitlines()[-40:])
+
+    def assert_holds_only(self, sandboxes=(), warm=None):
+        """Waits until the host has these sandboxes and the warm VMs, and no trace of any other."""
+        eventually(lambda: self.check_holdings(sandboxes, warm))
+
+    def check_holdings(self, sandboxes, warm=None):
+        sandboxes = sorted(sandboxes)
+        status = self.status()
+        assert sorted(self.sandboxes()) == sandboxes
+        assert status["sandboxes"] == len(sandboxes)
+        assert status["memoryAdmittedMB"] == 1024 * len(sandboxes)
+        assert status["warmVms"] == (self.warm if warm is None else warm)
+
+        self.check_vms(sandboxes, status["warmVms"], status["cgroupLimits"])
+        # The template, what is listed, and at most two that each VM still maps.
+        listed = {each["checkpointID"] for one in sandboxes for each in self.checkpoints(one)}
+        others = set(os.listdir(self.data / "pool/checkpoints")) - listed
+        assert 1 <= len(others) <= 1 + (2 * len(sandboxes) if listed else 0)
