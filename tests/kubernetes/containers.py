@@ -1,4 +1,4 @@
-"""Runs a pod of the chart's with crun, doing what a kubelet would but for cgroups and seccomp."""
+"""Runs a pod of the chart's with crun, as a kubelet would, but with no cgroupfs or seccomp."""
 
 import contextlib
 import http.client
@@ -16,6 +16,9 @@ from verify.network import ip, isolate, libc, on_own_thread
 
 CLONE_NEWNS = 0x20000
 BRIDGE = "10.77.0.1"
+# crun refuses a host that has controllers in both versions of cgroups.
+RUNTIME = os.environ.get("AIRLOCK_TEST_RUNTIME", "crun")
+HAS_KVM = bool({"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split()))
 
 
 def leave_the_hosts_mounts():
@@ -63,13 +66,18 @@ def device(path):
     }
 
 
+def allow(path):
+    numbers = {name: device(path)[name] for name in ("type", "major", "minor")}
+    return {"allow": True, "access": "rwm", **numbers}
+
+
 def bind(source, destination, read_only):
     options = ["rbind", "ro" if read_only else "rw"]
     return {"type": "bind", "source": str(source), "destination": destination, "options": options}
 
 
 class Pod:
-    """`folder`/host stands for its host's root. It has KVM on no host, and so always emulates.
+    """`folder`/host stands for its host's root.
 
     With no `network` it is in the caller's, at the bridge's address.
     """
@@ -79,7 +87,9 @@ class Pod:
         self.network, self.address = network, address
         self.name = folder.name
         self.log = folder / "log"
-        self.crun = ["crun", f"--root={folder}/crun", "--cgroup-manager=disabled"]
+        self.runtime = [RUNTIME, f"--root={folder}/runtime"]
+        self.id = f"airlock-test-{os.getpid()}-{self.name}"
+        self.has_kvm = HAS_KVM
         self.process = None
         folder.mkdir(exist_ok=True)
 
@@ -139,7 +149,9 @@ class Pod:
     def configuration(self, mounts):
         rules = self.spec["securityContext"] | self.container["securityContext"]
         privileged = rules.get("privileged")
-        devices = [Path("/dev/net/tun")] if self.role == "node" else []
+        devices = []
+        if self.role == "node":
+            devices = [Path("/dev/net/tun"), *([Path("/dev/kvm")] if self.has_kvm else [])]
         if privileged:
             call("losetup", "--find")
             devices += Path("/dev").glob("loop*")
@@ -177,12 +189,14 @@ class Pod:
                     "destination": "/dev",
                     "options": ["mode=755"],
                 },
+                {"type": "devpts", "source": "devpts", "destination": "/dev/pts"},
                 {"type": "sysfs", "source": "sysfs", "destination": "/sys", "options": [sys_mode]},
                 *mounts,
             ],
             "linux": {
                 "namespaces": namespaces,
                 "devices": [device(each) for each in devices],
+                "resources": {"devices": [{"allow": False, "access": "rwm"}, *map(allow, devices)]},
                 "readonlyPaths": [] if privileged else ["/proc/sys"],
             },
         }
@@ -190,7 +204,7 @@ class Pod:
     def start(self):
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [*self.crun, "run", f"--bundle={self.folder}", self.name],
+                [*self.runtime, "run", f"--bundle={self.folder}", self.id],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -214,11 +228,11 @@ class Pod:
         path = self.folder / "process.json"
         process = json.loads((self.folder / "config.json").read_text())["process"]
         path.write_text(json.dumps(process | {"args": command}))
-        return call(*self.crun, "exec", f"--process={path}", self.name)
+        return call(*self.runtime, "exec", f"--process={path}", self.id)
 
     def end(self, signal):
         if self.process and self.process.poll() is None:
-            call(*self.crun, "kill", self.name, signal)
+            call(*self.runtime, "kill", self.id, signal)
             return self.process.wait(patience())
         return None
 

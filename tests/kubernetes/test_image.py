@@ -117,7 +117,9 @@ def is_sleeping(sandbox, pid):
 def test_a_node_that_cannot_use_kvm_does_not_start_by_default(release, add_node):
     assert release.control.passes("livenessProbe")
     assert not release.control.passes("readinessProbe")
-    node = add_node("without-kvm").create(render(release.values | {"requireKvm": True}))
+    node = add_node("without-kvm")
+    node.has_kvm = False
+    node.create(render(release.values | {"requireKvm": True}))
     assert node.process.wait(patience(300)) == 1
     assert "require_kvm is set" in node.log.read_text()
 
