@@ -1,6 +1,9 @@
 #include "database/archives.h"
 
+#include <map>
 #include <set>
+
+#include "database/batches.h"
 
 namespace airlock::database {
 namespace {
@@ -87,16 +90,18 @@ Result<void> pin_packs_of(Connection& db, const CheckpointId& archive, const Che
 
 Result<std::vector<NamedChunk>> find_chunks(Connection& db, const CheckpointId& archive,
                                             const std::vector<std::string>& names) {
+  TRY_LET(rows, query_each(db, "SELECT name, pack, start, length FROM chunks WHERE name", names));
+  std::map<std::string, const Row*> by_name;
+  for (const Row& row : rows) by_name[row.text(0)] = &row;
   std::vector<NamedChunk> found;
   std::set<std::string> packs;
   for (const auto& name : names) {
-    TRY_LET(rows, db.query("SELECT pack, start, length FROM chunks WHERE name = $1", {name}));
-    for (const Row& row : rows) {
-      found.push_back({name,
-                       {row.text(0), static_cast<uint32_t>(row.integer(1)),
-                        static_cast<uint32_t>(row.integer(2))}});
-      if (packs.insert(row.text(0)).second) TRY(pin(db, archive, row.text(0)));
-    }
+    if (!by_name.contains(name)) continue;
+    const Row& row = *by_name.at(name);
+    found.push_back({name,
+                     {row.text(1), static_cast<uint32_t>(row.integer(2)),
+                      static_cast<uint32_t>(row.integer(3))}});
+    if (packs.insert(row.text(1)).second) TRY(pin(db, archive, row.text(1)));
   }
   return found;
 }

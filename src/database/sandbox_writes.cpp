@@ -27,14 +27,14 @@ Result<void> insert_pairs(Connection& db, std::string_view table, const SandboxI
 
 Result<void> add_event(Connection& db, const std::string& id, const std::string& message,
                        WallTime now) {
-  TRY_LET(newest, db.query("SELECT MAX(number) FROM sandbox_events WHERE sandbox_id = $1", {id}));
-  const int64_t number = newest[0].integer(0) + 1;
-  TRY(
-      db.execute("INSERT INTO sandbox_events (sandbox_id, number, happened_at, message) "
-                 "VALUES ($1, $2, $3, $4)",
-                 {id, number, unix_ms(now), message}));
-  return db.execute("DELETE FROM sandbox_events WHERE sandbox_id = $1 AND number <= $2",
-                    {id, number - int64_t{max_events_per_sandbox}});
+  TRY(db.execute(
+      "INSERT INTO sandbox_events (sandbox_id, number, happened_at, message) VALUES ($1, "
+      "(SELECT COALESCE(MAX(number), 0) + 1 FROM sandbox_events WHERE sandbox_id = $1), $2, $3)",
+      {id, unix_ms(now), message}));
+  return db.execute(
+      "DELETE FROM sandbox_events WHERE sandbox_id = $1 AND number <= "
+      "(SELECT MAX(number) FROM sandbox_events WHERE sandbox_id = $1) - $2",
+      {id, int64_t{max_events_per_sandbox}});
 }
 
 Result<void> insert_sandbox(Connection& db, const Sandbox& sandbox, const Metadata& metadata,
