@@ -38,11 +38,16 @@ net::Handler make_handler(control::Control& control, std::string domain, Hooks h
   auto services = std::make_shared<Services>(
       Services{control.accounts(), control.sandboxes(), control.checkpoints(), control.networks(),
                control.templates(), control.builds(), control.secrets(), control.companions(),
-               control.keys(), std::move(domain), EndWatch(control.sandboxes()), std::move(hooks)});
+               control.keys(), control.nodes(), std::move(domain), EndWatch(control.sandboxes()),
+               std::move(hooks)});
   return [services](net::Exchange& exchange) { return serve(services, exchange); };
 }
 
 Task<void> answer_not_ready(net::Exchange& exchange) {
+  if (match_path("/livez", exchange.request().segments)) {
+    std::ignore = co_await Conversation(exchange).respond_json(200, json::object{{"live", true}});
+    co_return;
+  }
   co_await Conversation(exchange).refuse(
       error_response({Code::unavailable, "the server is starting; try again shortly"}));
 }

@@ -19,7 +19,11 @@ struct Hooks {
 // call of the handler.
 net::Handler make_handler(control::Control& control, std::string domain, Hooks hooks);
 
-// Answers every route with 503, until the handler above can be made.
+// All that a node serves over HTTP: /livez, /readyz, and to whoever has the key, the stop.
+net::Handler make_node_handler(std::function<Result<void>()> check_ready, std::string admin_key,
+                               std::function<Task<Result<void>>()> stop_server);
+
+// Answers every route but /livez with 503, until the handler above can be made.
 Task<void> answer_not_ready(net::Exchange& exchange);
 
 }  // namespace airlock::api

@@ -101,6 +101,12 @@ constexpr auto routes = std::to_array<Route>({
     {"GET", "/airlock/v1/projects/{}/ceiling", get_ceiling, Key::admin},
     {"PUT", "/airlock/v1/projects/{}/ceiling", set_ceiling, Key::admin},
     {"PUT", "/airlock/v1/projects/{}/durability", set_durability, Key::admin},
+    {"GET", "/airlock/v1/projects/{}/quota", get_quota, Key::admin},
+    {"PUT", "/airlock/v1/projects/{}/quota", set_quota, Key::admin},
+    {"GET", "/airlock/v1/nodes", list_nodes, Key::admin},
+    {"DELETE", "/airlock/v1/nodes/{}", remove_node, Key::admin},
+    {"PUT", "/airlock/v1/nodes/{}/drain", drain_node, Key::admin},
+    {"DELETE", "/airlock/v1/nodes/{}/drain", lift_drain, Key::admin},
     {"GET", "/airlock/v1/api-keys", list_api_keys, Key::admin},
     {"POST", "/airlock/v1/api-keys", create_api_key, Key::admin},
     {"DELETE", "/airlock/v1/api-keys/{}", revoke_api_key, Key::admin},
@@ -127,7 +133,7 @@ Result<void> check_key(Key needed, const Caller& caller) {
 
 Task<Result<void>> get_readiness(Services& services, Conversation& client) {
   const auto status = co_await services.sandboxes.node_status();
-  if (!status || status->templates.empty()) {
+  if (!status || status->unready) {
     co_return fail(Code::unavailable, "sandboxes cannot be made yet");
   }
   co_return co_await client.respond_json(200, json::object{{"ready", true}});
@@ -135,6 +141,8 @@ Task<Result<void>> get_readiness(Services& services, Conversation& client) {
 
 Task<Result<void>> dispatch(Services& services, Conversation& client) {
   const auto& request = client.request();
+  if (match_path("/livez", request.segments))
+    co_return co_await client.respond_json(200, json::object{{"live", true}});
   if (match_path("/readyz", request.segments)) co_return co_await get_readiness(services, client);
 
   // The SDKs send no API key for a volume's content, and a 401 would hide the cause.

@@ -50,7 +50,8 @@ net::Response json_response(int status, const json::value& body) {
 
 net::Response error_response(const Error& error) {
   auto response = net::error_response(status_of(error.code), message_of(error));
-  if (error.code == Code::exhausted) response.headers.set("Retry-After", "2");
+  if (error.code == Code::exhausted || error.code == Code::unavailable)
+    response.headers.set("Retry-After", "2");
   if (error.code == Code::no_space || error.code == Code::unsupported) {
     response.headers.set("Should-Retry", "false");
   }

@@ -40,6 +40,7 @@ struct Services {
   control::Secrets& secrets;
   control::Companions& companions;
   control::Keys& keys;
+  control::Nodes& nodes;
   std::string domain;
   EndWatch end_watch;
   Hooks hooks;

@@ -8,7 +8,8 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "cli/service.h"
+#include "cli/service/cluster_settings.h"
+#include "cli/service/roles.h"
 #include "cli/settings_file.h"
 #include "cli/tls_identity.h"
 #include "node/egress/gateways.h"
@@ -42,6 +43,131 @@ void allow_all_descriptors() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+// The data directory and the port, which are this process's for as long as this lives.
+struct Seat {
+  supervisor::Account account;
+  Layout layout;
+  Fd lock;
+  std::shared_ptr<storage::ObjectStore> objects;
+  net::Listener listener;
+};
+
+Result<Seat> take_seat(const Layout& named, const Settings& settings) {
+  TRY_LET(account, geteuid() == 0 ? supervisor::find_or_add_account()
+                                  : supervisor::Account{geteuid(), getegid()});
+  TRY_LET(layout, supervisor::claim_data_directory(named.root, account));
+  TRY_LET(lock, supervisor::lock_as_server(layout));
+  TRY_LET(objects, storage::open_object_store(settings, layout));
+  TRY_LET(listener, net::listen_on(settings.listen));
+  return Seat{account, layout, std::move(lock), objects, std::move(listener)};
+}
+
+Result<control::Options> control_options(const Settings& settings,
+                                         const node::GatewaySettings& gateways) {
+  TRY_LET(roots, net::TlsTrust::from_pem(gateways.roots));
+  TRY_LET(key_services, vault::open_key_services(settings.kms));
+  return control::Options{
+      .egress_groups = settings.egress.groups,
+      .lifecycle = settings.lifecycle,
+      .key_file = settings.kms.key_file,
+      .key_services = key_services,
+      .key_lifetime = settings.kms.cache,
+      .registry = {settings.registry_mirrors, settings.egress.allow_private, roots}};
+}
+
+// Ends with root given up.
+Result<MachineParts> set_up_machine(const Seat& seat, const Settings& settings,
+                                    const vmm::HostFacts& facts,
+                                    std::vector<BackendChoice> backends,
+                                    node::GatewaySettings gateways) {
+  const Layout& layout = seat.layout;
+  TRY(supervisor::set_up(layout, seat.account, settings.storage_max_size));
+  const bool with_firecracker = backends.front().backend == Backend::firecracker;
+  TRY_LET(runtime,
+          supervisor::install_runtime(
+              layout, with_firecracker ? std::optional(facts.firecracker->folder) : std::nullopt));
+  TRY_LET(image, supervisor::install_image(layout, std::string(base_template)));
+  TRY_LET(started, supervisor::start_supervisor(layout, settings.storage_max_size));
+  TRY(supervisor::become(seat.account, layout));
+  return MachineParts{{.host = {.layout = layout, .disk_rate = settings.disk_rate},
+                       .backends = std::move(backends),
+                       .runtime = runtime,
+                       .base_image = image,
+                       .memory_capacity_mib = memory_capacity_mib(settings),
+                       .pool = settings.pool,
+                       .lifecycle = settings.lifecycle,
+                       .objects = seat.objects},
+                      std::move(gateways),
+                      std::move(started)};
+}
+
+Result<Front> api_front(Seat& seat, const Settings& settings,
+                        std::optional<net::TlsIdentity> given) {
+  const auto domain = settings.domain.empty()
+                          ? fmt::format("airlock.localhost:{}", seat.listener.address.port)
+                          : settings.domain;
+  TRY_LET(identity, given ? *given : make_own_identity(seat.layout, domain));
+  return Front{seat.layout, std::move(seat.listener), domain, identity};
+}
+
+Result<void> serve_single(const Layout& named, const Settings& settings) {
+  TRY_LET(gateways, node::load_gateway_settings(settings));
+  TRY_LET(options, control_options(settings, gateways));
+  TRY_LET(identity, load_given_identity(settings));
+  const auto facts = vmm::examine_host(settings);
+  TRY_LET(backends, vmm::rank_backends(facts, settings));
+  TRY_LET(seat, take_seat(named, settings));
+  const Layout& layout = seat.layout;
+  // A fresh database would know none of what is in the pool.
+  if (settings.database.empty() && exists(layout.node_id())) {
+    return fail(Code::conflict,
+                "the data of {} is in PostgreSQL: give the setting `database`, or --role node",
+                layout.root);
+  }
+  TRY_LET(machine, set_up_machine(seat, settings, facts, backends, std::move(gateways)));
+  TRY_LET(front, api_front(seat, settings, identity));
+  if (options.key_file.empty()) options.key_file = layout.key_file();
+  options.uploads_folder = layout.uploads();
+  return run_single(std::move(front), std::move(machine),
+                    settings.database.empty() ? layout.database() : settings.database,
+                    std::move(options));
+}
+
+Result<void> serve_node(const Layout& named, const Settings& settings) {
+  TRY_LET(gateways, node::load_gateway_settings(settings));
+  TRY_LET(token, read_cluster_token(settings));
+  const auto facts = vmm::examine_host(settings);
+  TRY_LET(backends, vmm::rank_backends(facts, settings));
+  TRY_LET(seat, take_seat(named, settings));
+  TRY_LET(listener, net::listen_on(settings.cluster.listen));
+  TRY_LET(machine, set_up_machine(seat, settings, facts, backends, std::move(gateways)));
+  TRY_LET(member, member_config(seat.layout, settings, token, std::move(listener)));
+  return run_node({seat.layout, std::move(seat.listener)}, std::move(machine), std::move(member));
+}
+
+Result<void> serve_control(const Layout& named, const Settings& settings) {
+  TRY_LET(gateways, node::load_gateway_settings(settings));
+  TRY_LET(options, control_options(settings, gateways));
+  TRY_LET(identity, load_given_identity(settings));
+  TRY_LET(token, read_cluster_token(settings));
+  TRY_LET(seat, take_seat(named, settings));
+  TRY_LET(listener, net::listen_on(settings.cluster.listen));
+  TRY(supervisor::set_up_state(seat.layout, seat.account));
+  if (geteuid() == 0) TRY(supervisor::become(seat.account, seat.layout));
+  if (const auto key = read_file(options.key_file); !key) {
+    return wrap(key.error(),
+                "kms.key_file must be a file that this replica's user can read, such as `openssl "
+                "rand -hex 32` makes");
+  }
+  TRY_LET(front, api_front(seat, settings, identity));
+
+  const auto lease = settings.cluster.lease;
+  options.replica = {.objects = seat.objects, .secret = token};
+  options.node_tick = std::clamp<Duration>(lease / 10, options.tick, 2s);
+  return run_control(std::move(front), {settings.database, token, lease, std::move(listener.socket),
+                                        std::move(options)});
+}
+
 }  // namespace
 
 std::vector<std::string> settings_files(const Layout& layout, const ServeOptions& options) {
@@ -50,15 +176,13 @@ std::vector<std::string> settings_files(const Layout& layout, const ServeOptions
 }
 
 Result<Settings> gather_settings(const Layout& layout, const ServeOptions& options) {
-  if (options.role != "all") {
-    return fail(Code::unsupported, "--role {} is not built yet: only `all` is",
-                printable(options.role));
-  }
   Settings settings;
   for (const auto& path : settings_files(layout, options)) {
     TRY_LET(merged, load_settings(path, std::move(settings)));
     settings = std::move(merged);
   }
+  TRY(read_cluster_variables(settings));
+  TRY(check_role(options.role, settings));
   if (options.listen) settings.listen = *options.listen;
   if (options.vmm == "auto") {
     settings.vmm = VmmPreference::automatic;
@@ -73,60 +197,15 @@ Result<Settings> gather_settings(const Layout& layout, const ServeOptions& optio
 }
 
 Result<void> serve(const Layout& named, const ServeOptions& options) {
-  TRY(require_root("serve", "jail VMs, and gives it up once started"));
+  if (options.role != "control")
+    TRY(require_root("serve", "jail VMs, and gives it up once started"));
   umask(022);
   TRY(supervisor::check_trusted(named));
   TRY_LET(settings, gather_settings(named, options));
-  TRY_LET(gateway_settings, node::load_gateway_settings(settings));
-  TRY_LET(roots, net::TlsTrust::from_pem(gateway_settings.roots));
-  TRY_LET(key_services, vault::open_key_services(settings.kms));
-  TRY_LET(given_identity, load_given_identity(settings));
   set_timeout_scale(settings.timeout_scale);
   allow_all_descriptors();
-  const auto facts = vmm::examine_host(settings);
-  TRY_LET(backends, vmm::rank_backends(facts, settings));
-
-  TRY_LET(account, supervisor::find_or_add_account());
-  TRY_LET(layout, supervisor::claim_data_directory(named.root, account));
-  const auto lock = supervisor::lock_as_server(layout);
-  if (!lock) return Failure(lock.error());
-  TRY_LET(objects, storage::open_object_store(settings, layout));
-  TRY_LET(listener, net::listen_on(settings.listen));
-
-  TRY(supervisor::set_up(layout, account, settings.storage_max_size));
-  const bool with_firecracker = backends.front().backend == Backend::firecracker;
-  TRY_LET(runtime,
-          supervisor::install_runtime(
-              layout, with_firecracker ? std::optional(facts.firecracker->folder) : std::nullopt));
-  TRY_LET(image, supervisor::install_image(layout, std::string(base_template)));
-  TRY_LET(started, supervisor::start_supervisor(layout, settings.storage_max_size));
-  TRY(supervisor::become(account, layout));
-  TRY_LET(gateways, node::Gateways::open(layout, std::move(gateway_settings)));
-  const auto domain = settings.domain.empty()
-                          ? fmt::format("airlock.localhost:{}", listener.address.port)
-                          : settings.domain;
-  TRY_LET(identity, given_identity ? *given_identity : make_own_identity(layout, domain));
-
-  return run_service(
-      {.node = {.host = {.layout = layout, .disk_rate = settings.disk_rate, .gateways = gateways},
-                .backends = backends,
-                .runtime = runtime,
-                .base_image = image,
-                .memory_capacity_mib = memory_capacity_mib(settings),
-                .pool = settings.pool,
-                .lifecycle = settings.lifecycle,
-                .objects = objects},
-       .supervisor = std::move(started),
-       .listener = std::move(listener),
-       .domain = domain,
-       .identity = identity,
-       .control = {.egress_groups = settings.egress.groups,
-                   .lifecycle = settings.lifecycle,
-                   .key_file = layout.key_file(),
-                   .key_services = key_services,
-                   .key_lifetime = settings.kms.cache,
-                   .uploads_folder = layout.uploads(),
-                   .registry = {settings.registry_mirrors, settings.egress.allow_private, roots}}});
+  if (options.role == "control") return serve_control(named, settings);
+  return options.role == "node" ? serve_node(named, settings) : serve_single(named, settings);
 }
 
 Result<void> prepare(bool refresh, const std::vector<std::string>& templates) {

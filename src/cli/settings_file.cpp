@@ -15,6 +15,7 @@
 #include "base/units.h"
 #include "cli/typed_text.h"
 #include "control/registry/formats.h"
+#include "database/postgres.h"
 #include "gateway/messages.h"
 #include "model/checkpoint.h"
 #include "model/egress/policy_json.h"
@@ -82,9 +83,7 @@ Result<void> read_bandwidth(Value value, uint64_t& bandwidth) {
   return ok();
 }
 
-Result<void> read_listen(Value value, Settings& settings) {
-  settings.listen = value.value_or(std::string());
-  const std::string_view text = settings.listen;
+Result<void> check_address(std::string_view text) {
   const size_t colon = text.rfind(':');
   if (colon == 0 || colon == std::string_view::npos || text.find('/') != std::string_view::npos ||
       !parse_integer<uint16_t>(text.substr(colon + 1))) {
@@ -92,6 +91,11 @@ Result<void> read_listen(Value value, Settings& settings) {
                 "must be an address and a port, such as \"127.0.0.1:7070\"");
   }
   return ok();
+}
+
+Result<void> read_address(Value value, std::string& address) {
+  address = value.value_or(std::string());
+  return check_address(address);
 }
 
 bool is_label(std::string_view label) {
@@ -277,20 +281,51 @@ Result<void> read_url(Value value, std::string& url) {
   return ok();
 }
 
+// It may hold a password, so the error does not quote it.
+Result<void> read_database(Value value, Settings& settings) {
+  settings.database = trim(value.value_or(std::string_view()));
+  if (database::is_postgres_url(settings.database)) return ok();
+  return fail(Code::invalid_argument, R"(must be a URL such as "postgresql://airlock@db/airlock")");
+}
+
+Result<void> read_replicas(Value value, Settings& settings) {
+  TRY_LET(texts, texts_of(value));
+  for (const auto& text : texts) TRY(check_address(text));
+  settings.cluster.control = std::move(texts);
+  return ok();
+}
+
+Result<void> read_lease(Value value, Settings& settings) {
+  const auto typed = parse_period(value.value_or(std::string_view()));
+  if (!typed || *typed < 2s || *typed > 1h) {
+    return fail(Code::invalid_argument, R"(must be a time from 2 s to 1 h, such as "20s")");
+  }
+  settings.cluster.lease = *typed;
+  return ok();
+}
+
 struct Key {
   std::string_view name;
   Result<void> (*read)(Value, Settings&);
 };
 
 constexpr auto keys = std::to_array<Key>({
-    {"listen", read_listen},
+    {"listen", [](Value v, Settings& s) { return read_address(v, s.listen); }},
     {"domain", read_domain},
     {"vmm", read_vmm},
     {"require_kvm", [](Value v, Settings& s) { return read_flag(v, s.require_kvm); }},
     {"memory_overcommit",
      [](Value v, Settings& s) { return read_ratio(v, s.memory_overcommit, 0.1, 100); }},
     {"timeout_scale", [](Value v, Settings& s) { return read_ratio(v, s.timeout_scale, 1, 1000); }},
+    {"database", read_database},
     {"object_store", read_object_store},
+    {"cluster.listen", [](Value v, Settings& s) { return read_address(v, s.cluster.listen); }},
+    {"cluster.advertise",
+     [](Value v, Settings& s) { return read_address(v, s.cluster.advertise); }},
+    {"cluster.control", read_replicas},
+    {"cluster.token_file", [](Value v, Settings& s) { return read_path(v, s.cluster.token_file); }},
+    {"cluster.lease", read_lease},
+    {"node.name", [](Value v, Settings& s) { return read_word(v, s.node_name); }},
     {"tls.certificate", [](Value v, Settings& s) { return read_path(v, s.tls_certificate); }},
     {"tls.key", [](Value v, Settings& s) { return read_path(v, s.tls_key); }},
     {"lifecycle.durability", read_durability},
@@ -311,15 +346,15 @@ constexpr auto keys = std::to_array<Key>({
     {"storage.sandbox_bandwidth",
      [](Value v, Settings& s) { return read_bandwidth(v, s.disk_rate.bytes_per_second); }},
     {"storage.sandbox_iops",
-     [](Value v, Settings& s) {
-       return read_count(v, s.disk_rate.operations_per_second, 100'000'000);
-     }},
+     [](Value v,
+        Settings& s) { return read_count(v, s.disk_rate.operations_per_second, 100'000'000); }},
     {"egress.resolvers", read_resolvers},
     {"egress.allow_private", read_allow_private},
     {"egress.trust", [](Value v, Settings& s) { return read_trust(v, s.egress.trust); }},
     {"egress.bandwidth",
      [](Value v, Settings& s) { return read_bandwidth(v, s.egress.bandwidth); }},
     {"egress.groups", read_groups},
+    {"kms.key_file", [](Value v, Settings& s) { return read_path(v, s.kms.key_file); }},
     {"kms.cache", read_key_cache},
     {"kms.trust", [](Value v, Settings& s) { return read_trust(v, s.kms.trust); }},
     {"kms.aws.region", [](Value v, Settings& s) { return read_word(v, s.kms.aws.region); }},
@@ -338,8 +373,6 @@ constexpr auto keys = std::to_array<Key>({
      [](Value v, Settings& s) { return read_path(v, s.kms.vault.token_file); }},
     {"firecracker.folder", [](Value v, Settings& s) { return read_path(v, s.firecracker_folder); }},
 });
-
-constexpr auto unbuilt_keys = std::to_array<std::string_view>({"database"});
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -414,9 +447,6 @@ Result<void> read_table(const toml::table& table, const std::string& prefix, Set
       TRY(read_table(*value.as_table(), name + ".", settings));
     } else if (is_section) {
       return fail(Code::invalid_argument, "line {0}: {1} is a section: write [{1}] above its keys",
-                  line, name);
-    } else if (std::ranges::count(unbuilt_keys, name) > 0) {
-      return fail(Code::unsupported, "line {}: {} is not supported by this version of Airlock",
                   line, name);
     } else {
       return fail(Code::invalid_argument, "line {}: \"{}\" is unknown; did you mean {}?", line,

@@ -3,6 +3,9 @@
 #include "control/lookups.h"
 #include "database/accounts.h"
 #include "database/database.h"
+#include "database/quotas.h"
+#include "database/replicas.h"
+#include "model/access.h"
 #include "vault/keyring.h"
 
 namespace airlock::control {
@@ -68,12 +71,26 @@ Task<Result<BootstrapKeys>> Accounts::bootstrap(BootstrapKeys known) {
   co_return keys;
 }
 
+Task<Result<BootstrapKeys>> Accounts::bootstrap_shared() {
+  CO_TRY_LET(text, co_await database_->write([now = now_()](Connection& db) {
+    return database::update_shared_value(
+        db, "access", [&](std::optional<std::string> kept) -> Result<std::string> {
+          const Access known = parse_access(kept.value_or("")).value_or(Access{});
+          TRY_LET(keys, ensure_keys(db, {known.api_key, known.admin_key}, now));
+          return serialize(Access{.api_key = keys.api_key, .admin_key = keys.admin_key});
+        });
+  }));
+  CO_TRY_LET(access, parse_access(text));
+  CO_TRY(co_await keyring_->follow_projects());
+  co_return BootstrapKeys{access.api_key, access.admin_key};
+}
+
 Task<Result<Caller>> Accounts::authenticate(std::string key) {
-  return database_->read([key = std::move(key)](Connection& db) -> Result<Caller> {
-    TRY_LET(caller, database::find_caller(db, key));
-    if (!caller) return fail(Code::unauthenticated, "the API key is unknown, or has been revoked");
-    return std::move(*caller);
-  });
+  CO_TRY_LET(caller, co_await database_->read(
+                         [&](Connection& db) { return database::find_caller(db, key); }));
+  if (!caller) co_return fail(Code::unauthenticated, "the API key is unknown, or has been revoked");
+  CO_TRY(co_await keyring_->follow(caller->project));
+  co_return std::move(*caller);
 }
 
 Task<Result<Project>> Accounts::create_project(std::string name,
@@ -93,6 +110,23 @@ Task<Result<void>> Accounts::set_durability(std::string project, std::optional<b
   return database_->write([project, durable](Connection& db) -> Result<void> {
     TRY_LET(found, require_project(db, project));
     return database::set_durability(db, found.id, durable);
+  });
+}
+
+Task<Result<QuotaReport>> Accounts::quota_of(std::string project) {
+  return database_->read([project](Connection& db) -> Result<QuotaReport> {
+    TRY_LET(found, require_project(db, project));
+    TRY_LET(quota, database::read_quota(db, found.id));
+    TRY_LET(used, database::read_usage(db, found.id));
+    TRY_LET(stored, database::read_stored_mib(db, found.id));
+    return QuotaReport{quota, used, stored};
+  });
+}
+
+Task<Result<void>> Accounts::set_quota(std::string project, Quota quota) {
+  return database_->write([project, quota](Connection& db) -> Result<void> {
+    TRY_LET(found, require_project(db, project));
+    return database::write_quota(db, found.id, quota);
   });
 }
 

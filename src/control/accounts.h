@@ -8,6 +8,7 @@
 #include "base/task.h"
 #include "control/options.h"
 #include "model/account.h"
+#include "model/quota.h"
 
 namespace airlock::database {
 class Database;
@@ -22,6 +23,12 @@ namespace airlock::control {
 struct BootstrapKeys {
   std::string api_key;  // Of the project named "default".
   std::string admin_key;
+};
+
+struct QuotaReport {
+  Quota quota;
+  Usage used;
+  int64_t stored_mib = 0;
 };
 
 struct IssuedKey {
@@ -40,6 +47,9 @@ class Accounts {
   // organization and project if they are missing. It can be repeated, wherever it was cut short.
   Task<Result<BootstrapKeys>> bootstrap(BootstrapKeys known);
 
+  // The same for replicas, which keep what is known in the database, so that all give the same.
+  Task<Result<BootstrapKeys>> bootstrap_shared();
+
   // Code::unauthenticated if the key is empty, unknown or revoked.
   Task<Result<Caller>> authenticate(std::string key);
 
@@ -48,6 +58,9 @@ class Accounts {
   Task<Result<std::vector<Project>>> list_projects();
   // For the sandboxes that it creates from now on. None: as the settings say.
   Task<Result<void>> set_durability(std::string project, std::optional<bool> durable);
+  Task<Result<QuotaReport>> quota_of(std::string project);
+  // What is running past it runs on.
+  Task<Result<void>> set_quota(std::string project, Quota quota);
   // Revokes its keys and deletes its snapshots and secrets too. Code::conflict while it has
   // sandboxes.
   Task<Result<void>> delete_project(std::string project);

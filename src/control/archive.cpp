@@ -32,9 +32,11 @@ Result<std::vector<CheckpointId>> relatives_of(Connection& db, const Checkpoint&
 
 }  // namespace
 
-Archive::Archive(std::shared_ptr<database::Database> database, node::ArchiveService& node,
-                 std::shared_ptr<vault::Keyring> keyring, Options options)
+Archive::Archive(std::shared_ptr<database::Database> database, NodeId id,
+                 node::ArchiveService& node, std::shared_ptr<vault::Keyring> keyring,
+                 Options options)
     : database_(std::move(database)),
+      id_(std::move(id)),
       node_(node),
       keyring_(std::move(keyring)),
       options_(std::move(options)) {}
@@ -86,20 +88,28 @@ Task<void> Archive::work() {
     if (std::exchange(failing, false)) log::info("uploads go on");
     pause = options_.first_retry;
     if (*busy || noticed_) continue;
+    // A replica is not told of the checkpoints that others take.
+    co_await changed_.wait_until(
+        deadline_in(options_.replica ? options_.node_tick : options_.sweep));
     // What was not in the pool may have been fetched since.
-    if (!co_await changed_.wait_until(deadline_in(options_.sweep))) failures_.clear();
+    if (steady_now() >= next_retry_) {
+      next_retry_ = deadline_in(options_.sweep);
+      failures_.clear();
+    }
   }
 }
 
 // A store that is full still removes, and one that may not remove still takes uploads.
 Task<Result<bool>> Archive::do_round() {
-  const auto collected = co_await collect();
+  const auto collected = collects ? co_await collect() : false;
   CO_TRY_LET(uploaded, co_await upload_next());
   if (uploaded) co_return true;
   co_return collected;
 }
 
 Task<Result<bool>> Archive::collect() {
+  // A cluster has much to look through, and checkpoints come all the time.
+  if (options_.replica && steady_now() < next_collection_) co_return false;
   CO_TRY_LET(keys, co_await database_->write(&database::collect_garbage));
   for (const auto& key : keys) {
     if (const auto removed = co_await node_.remove_object(key); !removed) {
@@ -108,11 +118,13 @@ Task<Result<bool>> Archive::collect() {
     CO_TRY(co_await database_->write_unsynced(
         [&](Connection& db) { return database::record_removed(db, key); }));
   }
+  if (keys.empty()) next_collection_ = deadline_in(options_.sweep);
   co_return !keys.empty();
 }
 
 Task<Result<bool>> Archive::upload_next() {
-  CO_TRY_LET(waiting, co_await database_->read(&database::list_waiting_uploads));
+  CO_TRY_LET(waiting, co_await database_->read(
+                          [&](Connection& db) { return database::list_waiting_uploads(db, id_); }));
   const auto has_key = [&](const ProjectId& project) {
     return keyring_->keys_of(project, vault::KeyUse::encrypt).has_value();
   };
@@ -158,74 +170,6 @@ Task<Result<void>> Archive::upload(const CheckpointId& id) {
   }
   const node::Upload job{id, {checkpoint.project, *keys}, relatives};
   co_return co_await node_.upload(job);
-}
-
-Task<Result<node::ArchiveAccess>> Archive::access(CheckpointId checkpoint) {
-  CO_TRY_LET(found, co_await database_->read(
-                        [&](Connection& db) { return require_ready(db, checkpoint); }));
-  // One that was found damaged is tried all the same: the store may have been mended.
-  CO_TRY_LET(stored, co_await database_->read(
-                         [&](Connection& db) { return database::was_completed(db, checkpoint); }));
-  if (!stored) {
-    co_return fail(Code::not_found, "it is not in the pool, and was never uploaded");
-  }
-  CO_TRY_LET(keys, keyring_->keys_of(found.project, vault::KeyUse::open));
-  co_return node::ArchiveAccess{found.project, keys};
-}
-
-Task<Result<bool>> Archive::is_sound(CheckpointId archive) {
-  return database_->read([archive](Connection& db) { return database::is_sound(db, archive); });
-}
-
-Task<Result<std::vector<CheckpointId>>> Archive::begin(ArchiveName archive,
-                                                       std::optional<CheckpointId> root,
-                                                       std::vector<CheckpointId> bases) {
-  return database_->write(
-      [=, now = options_.now()](Connection& db) -> Result<std::vector<CheckpointId>> {
-        TRY(database::begin_archive(db, archive, root, now));
-        std::vector<CheckpointId> pinned;
-        for (const auto& base : bases) {
-          TRY_LET(sound, database::is_sound(db, base));
-          if (!sound) continue;
-          TRY(database::pin_packs_of(db, archive.id, base));
-          pinned.push_back(base);
-        }
-        return pinned;
-      });
-}
-
-Task<Result<std::vector<NamedChunk>>> Archive::find_chunks(CheckpointId archive,
-                                                           std::vector<std::string> names) {
-  return database_->write_unsynced([archive, names = std::move(names)](Connection& db) {
-    return database::find_chunks(db, archive, names);
-  });
-}
-
-Task<Result<void>> Archive::announce_pack(CheckpointId archive, std::string pack) {
-  return database_->write(
-      [=](Connection& db) { return database::announce_pack(db, archive, pack); });
-}
-
-Task<Result<void>> Archive::record_pack(CheckpointId archive, std::string pack, uint64_t bytes,
-                                        std::vector<NamedChunk> chunks) {
-  return database_->write_unsynced([=, chunks = std::move(chunks)](Connection& db) {
-    return database::record_pack(db, archive, pack, bytes, chunks);
-  });
-}
-
-Task<Result<void>> Archive::complete(CheckpointId archive, std::vector<std::string> packs,
-                                     uint64_t manifest_bytes) {
-  return database_->write([=, packs = std::move(packs), now = options_.now()](Connection& db) {
-    return database::complete_archive(db, archive, packs, manifest_bytes, now);
-  });
-}
-
-Task<Result<void>> Archive::report_damage(std::string pack) {
-  return database_->write([pack](Connection& db) { return database::report_damage(db, pack); });
-}
-
-Task<Result<std::vector<CheckpointId>>> Archive::list_evictable() {
-  return database_->read(&database::list_evictable);
 }
 
 }  // namespace airlock::control

@@ -3,6 +3,8 @@
 #include "base/log.h"
 #include "control/lookups.h"
 #include "database/checkpoints.h"
+#include "database/copies.h"
+#include "database/replicas.h"
 #include "database/sandboxes.h"
 #include "model/retention.h"
 
@@ -36,16 +38,17 @@ struct Captures::Job {
   std::optional<Result<Checkpoint>> outcome;
 };
 
-Captures::Captures(Executor executor, std::shared_ptr<database::Database> database,
-                   node::Service& node, Options options, std::function<void()> changed)
+Captures::Captures(Executor executor, std::shared_ptr<database::Database> database, Fleet& fleet,
+                   std::shared_ptr<Claims> claims, Options options)
     : executor_(std::move(executor)),
       database_(std::move(database)),
-      node_(node),
-      options_(std::move(options)),
-      changed_(std::move(changed)) {}
+      fleet_(fleet),
+      claims_(std::move(claims)),
+      options_(std::move(options)) {}
 
 Task<Result<Checkpoint>> Captures::take(Sandbox sandbox, Capture capture) {
   if (stopped_) co_return fail(Code::unavailable, "the server is stopping");
+  if (!sandbox.node) co_return fail(Code::gone, "sandbox {} is not running", sandbox.id.str());
   if (under_way_.size() >= max_under_way && purpose_of(capture.cause) == node::Purpose::run_on) {
     co_return fail(Code::exhausted, "{} checkpoints are being taken already", under_way_.size());
   }
@@ -64,10 +67,10 @@ Task<void> Captures::run(std::shared_ptr<Captures> self, std::shared_ptr<Job> jo
   }
   self->under_way_.erase(job->id);
   self->ended_.notify_all();
-  self->changed_();
+  self->changed(*job->sandbox.node);
 }
 
-// Whatever a failure leaves is still recorded as being taken, and collect() removes it.
+// Whatever a failure leaves is still recorded as being taken, and doom_unused() finds it.
 Task<Result<Checkpoint>> Captures::carry_out(const Job& job) {
   const Sandbox& sandbox = job.sandbox;
   const Capture& capture = job.capture;
@@ -78,12 +81,17 @@ Task<Result<Checkpoint>> Captures::carry_out(const Job& job) {
                         .cause = capture.cause,
                         .taken_at = options_.now(),
                         .durable = sandbox.lifecycle.durable};
-  CO_TRY(co_await database_->write(
-      [&](Connection& db) { return database::insert_checkpoint(db, checkpoint); }));
+  const NodeId& node = sandbox.node.value();
+  const auto claim = claims_->hold(database::checkpoint_claim(job.id));
+  CO_TRY(co_await database_->write([&](Connection& db) -> Result<void> {
+    TRY(claims_->take(db, claim));
+    TRY(database::insert_checkpoint(db, checkpoint));
+    return database::add_copy(db, job.id, node);
+  }));
 
-  CO_TRY_LET(taken,
-             co_await node_.checkpoint({sandbox.id, sandbox.epoch, job.id, capture.contents,
-                                        purpose_of(capture.cause), capture.needs_healthy_guest}));
+  CO_TRY_LET(taken, co_await fleet_.node(node).checkpoint(
+                        {sandbox.id, sandbox.epoch, job.id, capture.contents,
+                         purpose_of(capture.cause), capture.needs_healthy_guest}));
   checkpoint.state = CheckpointState::ready;
   checkpoint.added_bytes = taken.added_bytes;
   checkpoint.guest_answered = taken.guest_answered;
@@ -92,10 +100,11 @@ Task<Result<Checkpoint>> Captures::carry_out(const Job& job) {
   CO_TRY(co_await database_->write([&, now = options_.now()](Connection& db) -> Result<void> {
     TRY_LET(latest, find_own(db, sandbox.project, sandbox.id));
     if (latest.wanted == Wanted::gone) return ended(latest);
-    if (latest.epoch != sandbox.epoch || latest.state != SandboxState::running) {
+    if (latest.epoch != sandbox.epoch || latest.state != SandboxState::running ||
+        latest.node != node) {
       return fail(Code::gone, "sandbox {} was paused, or died, meanwhile", sandbox.id.str());
     }
-    TRY(database::record_taken(db, checkpoint, taken.runtime));
+    TRY(database::record_taken(db, checkpoint, taken.runtime, taken.machine));
     latest.head = checkpoint.id;
     TRY_LET(event, capture.then ? capture.then(db, latest, checkpoint) : std::string());
     TRY(database::update_sandbox(db, latest, event, now));
@@ -104,39 +113,42 @@ Task<Result<Checkpoint>> Captures::carry_out(const Job& job) {
   co_return checkpoint;
 }
 
-Task<Result<void>> Captures::collect() {
-  // Jobs run in order, so one that is recorded by the time of this job was under way before it.
-  CO_TRY_LET(doomed,
-             co_await database_->write(
-                 [&, spared = under_way_](Connection& db) -> Result<std::vector<CheckpointId>> {
-                   TRY_LET(unused, database::list_unused_checkpoints(db));
-                   for (const auto& id : unused) TRY(database::mark_deleting(db, id));
-                   TRY_LET(unfinished, database::list_checkpoints_in(db, CheckpointState::taking));
-                   for (const auto& id : unfinished) {
-                     if (!spared.contains(id)) TRY(database::mark_deleting(db, id));
-                   }
-                   return database::list_checkpoints_in(db, CheckpointState::deleting);
-                 }));
+Task<Result<void>> Captures::doom_unused() {
+  // Writes run in order, so one that is recorded by the time of this job was under way before it.
+  return database_->write([spared = under_way_](Connection& db) -> Result<void> {
+    TRY_LET(unused, database::list_unused_checkpoints(db));
+    for (const auto& id : unused) TRY(database::mark_deleting(db, id));
+    TRY_LET(unfinished, database::list_unclaimed_drafts(db));
+    for (const auto& id : unfinished) {
+      if (!spared.contains(id)) TRY(database::mark_deleting(db, id));
+    }
+    return database::erase_removed_checkpoints(db);
+  });
+}
 
+Task<Result<void>> Captures::remove_doomed(NodeId node) {
+  CO_TRY_LET(doomed, co_await database_->read(
+                         [&](Connection& db) { return database::list_doomed_copies(db, node); }));
   Result<void> outcome;
   for (const auto& id : doomed) {
-    const auto removed = co_await node_.remove_checkpoint(id);
+    const auto removed = co_await fleet_.node(node).remove_checkpoint(id);
     if (!removed) outcome = wrap(removed.error(), "remove checkpoint {}", id.str());
+    if (!removed && removed.error().code == Code::unavailable) break;
     if (!removed || !*removed) continue;
     CO_TRY(co_await database_->write_unsynced(
-        [&](Connection& db) { return database::erase_checkpoint(db, id); }));
-    changed_();
+        [&](Connection& db) { return database::erase_copy(db, id, node); }));
+    changed(node);
   }
   co_return outcome;
 }
 
-Task<Result<void>> Captures::set_strays_aside() {
-  CO_TRY_LET(held, co_await node_.list_checkpoints());
+Task<Result<void>> Captures::set_strays_aside(NodeId node) {
+  CO_TRY_LET(held, co_await fleet_.node(node).list_checkpoints());
   for (const auto& id : held) {
     CO_TRY_LET(record, co_await database_->read(
                            [&](Connection& db) { return database::find_checkpoint(db, id); }));
     if (record) continue;
-    if (const auto moved = co_await node_.set_checkpoint_aside(id); !moved) {
+    if (const auto moved = co_await fleet_.node(node).set_checkpoint_aside(id); !moved) {
       log::warn("{}", moved.error().message);
     }
   }

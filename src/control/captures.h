@@ -5,6 +5,8 @@
 #include <set>
 
 #include "base/condition.h"
+#include "control/claims.h"
+#include "control/fleet.h"
 #include "control/options.h"
 #include "database/database.h"
 #include "model/sandbox.h"
@@ -25,19 +27,22 @@ struct Capture {
 // Takes checkpoints, and removes those that nothing needs any longer.
 class Captures : public std::enable_shared_from_this<Captures> {
  public:
-  // `changed` is called when a checkpoint has come or gone.
-  Captures(Executor executor, std::shared_ptr<database::Database> database, node::Service& node,
-           Options options, std::function<void()> changed);
+  Captures(Executor executor, std::shared_ptr<database::Database> database, Fleet& fleet,
+           std::shared_ptr<Claims> claims, Options options);
+
+  // Is called when a checkpoint has come to a node, or gone from it.
+  std::function<void(const NodeId&)> changed = [](const NodeId&) {};
 
   // Records the intent, has the node write it, and commits it. It goes on if it is cancelled.
   // Code::gone if the sandbox has been killed, paused or started anew meanwhile.
   Task<Result<Checkpoint>> take(Sandbox sandbox, Capture capture);
 
-  // One round of removing, for the patrol.
-  Task<Result<void>> collect();
-
-  // Sets aside the node's checkpoints that the database does not know. None may be under way.
-  Task<Result<void>> set_strays_aside();
+  // Marks those that nothing needs as being deleted.
+  Task<Result<void>> doom_unused();
+  // Removes those from a node's pool.
+  Task<Result<void>> remove_doomed(NodeId node);
+  // Sets aside the node's checkpoints that the database does not know.
+  Task<Result<void>> set_strays_aside(NodeId node);
 
   // Takes no more, and waits for those that are under way.
   Task<void> stop();
@@ -49,9 +54,9 @@ class Captures : public std::enable_shared_from_this<Captures> {
 
   Executor executor_;
   std::shared_ptr<database::Database> database_;
-  node::Service& node_;
+  Fleet& fleet_;
+  std::shared_ptr<Claims> claims_;
   Options options_;
-  std::function<void()> changed_;
 
   std::set<CheckpointId> under_way_;
   bool stopped_ = false;

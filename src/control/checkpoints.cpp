@@ -110,7 +110,7 @@ Task<Result<std::optional<CheckpointId>>> Checkpoints::roll_back(ProjectId proje
   CO_TRY(parts_.keyring->refuse_if_revoked(project));
   CO_TRY_LET(target, co_await parts_.database->read(
                          [&](Connection& db) { return find_restorable(db, before, checkpoint); }));
-  if (auto usable = co_await parts_.node.prepare(id, {checkpoint, target.contents}); !usable) {
+  if (auto usable = co_await parts_.placer.prepare(id, {checkpoint, target.contents}); !usable) {
     co_return Failure(co_await parts_.steps->offer_another(before, checkpoint, usable.error()));
   }
 

@@ -1,6 +1,6 @@
 #include "control/control.h"
 
-#include "control/archive.h"
+#include "control/desk.h"
 #include "control/parts.h"
 #include "control/patrol.h"
 #include "control/secrets/lender.h"
@@ -10,40 +10,41 @@ namespace airlock::control {
 namespace {
 
 std::unique_ptr<Parts> make_parts(const Executor& executor,
-                                  const std::shared_ptr<database::Database>& database,
-                                  node::Service& node, const Options& options,
-                                  const std::shared_ptr<Archive>& archive,
+                                  const std::shared_ptr<database::Database>& database, Fleet& fleet,
+                                  const Options& options,
                                   const std::shared_ptr<vault::Keyring>& keyring) {
-  const auto captures = std::make_shared<Captures>(executor, database, node, options,
-                                                   [archive] { archive->notice(); });
-  const auto steps = std::make_shared<Steps>(database, node, captures, options.now);
-  return std::make_unique<Parts>(
-      Parts{database, node, options, captures, steps,
-            std::make_shared<Reconciler>(executor, database, node, steps, options), keyring});
+  const auto& replica = options.replica;
+  const auto claims = std::make_shared<Claims>(executor, database,
+                                               replica ? std::optional(replica->id) : std::nullopt);
+  const auto captures = std::make_shared<Captures>(executor, database, fleet, claims, options);
+  const auto steps = std::make_shared<Steps>(database, fleet, captures, options.now);
+  return std::make_unique<Parts>(Parts{
+      database, fleet, Placer(database, fleet), claims, options, captures, steps,
+      std::make_shared<Reconciler>(executor, database, claims, steps, options), keyring,
+      replica ? uploads_in_store(*replica, keyring) : uploads_in_folder(options.uploads_folder)});
 }
 
 }  // namespace
 
-Task<Result<std::shared_ptr<Control>>> Control::open(std::string database_path, node::Service& node,
-                                                     Options options) {
-  CO_TRY_LET(database, co_await database::Database::open(std::move(database_path)));
+Task<Result<std::shared_ptr<Control>>> Control::open(std::shared_ptr<database::Database> database,
+                                                     Fleet& fleet, Options options) {
   const Executor executor = co_await this_executor;
-  auto control = std::make_shared<Control>(executor, database, node, options);
+  auto control = std::make_shared<Control>(executor, database, fleet, options);
   CO_TRY(co_await control->keyring_->follow_projects());
   co_return control;
 }
 
 Control::Control(const Executor& executor, const std::shared_ptr<database::Database>& database,
-                 node::Service& node, const Options& options)
+                 Fleet& fleet, const Options& options)
     : keyring_(std::make_shared<vault::Keyring>(
-          database, vault::KeyringOptions{options.key_file, options.key_services,
-                                          options.key_lifetime, options.now})),
-      archive_(std::make_shared<Archive>(database, node.archive(), keyring_, options)),
-      parts_(make_parts(executor, database, node, options, archive_, keyring_)),
-      networks_(std::make_shared<Networks>(database, node, options)),
+          database,
+          vault::KeyringOptions{options.key_file, options.key_services, options.key_lifetime,
+                                options.now, options.replica.has_value()})),
+      parts_(make_parts(executor, database, fleet, options, keyring_)),
+      networks_(std::make_shared<Networks>(database, fleet, options)),
       lender_(std::make_shared<Lender>(database, options.now)),
-      lockdown_(std::make_unique<Lockdown>(*parts_, *networks_, *archive_, jobs_)),
-      patrol_(std::make_shared<Patrol>(*parts_, networks_, *lockdown_)),
+      lockdown_(std::make_unique<Lockdown>(*parts_, *networks_, jobs_,
+                                           [this] { patrol_->notice_uploads(std::nullopt); })),
       accounts_(database, keyring_, options.now),
       sizes_(*parts_, jobs_),
       builds_(*parts_, jobs_),
@@ -52,16 +53,15 @@ Control::Control(const Executor& executor, const std::shared_ptr<database::Datab
       checkpoints_(*parts_),
       secrets_(database, networks_, options.now),
       companions_(*parts_, sizes_),
-      keys_(*parts_) {}
+      keys_(*parts_),
+      nodes_(database, options.now),
+      patrol_(std::make_unique<Patrol>(*parts_, *networks_, *lockdown_, builds_)) {
+  parts_->captures->changed = [this](const NodeId& node) { patrol_->notice_uploads(node); };
+}
 
 Control::~Control() = default;
 
-Task<Result<void>> Control::start() {
-  CO_TRY(co_await parts_->captures->set_strays_aside());
-  CO_TRY(co_await builds_.recover());
-  archive_->start(co_await this_executor);
-  co_return co_await patrol_->start();
-}
+Task<Result<void>> Control::start() { return patrol_->start(); }
 
 Task<Result<void>> Control::pause_all() {
   parts_->closed = true;
@@ -76,24 +76,14 @@ Task<void> Control::shutdown() {
   co_await lockdown_->stop();
   co_await parts_->reconciler->stop();
   co_await parts_->captures->stop();
-  co_await archive_->stop();
-  std::ignore = co_await networks_->store_decisions(std::nullopt);
+  co_await parts_->claims->stop();
+  // In a cluster, the node's next steward takes them.
+  if (!parts_->options.replica)
+    std::ignore = co_await networks_->store_decisions(local_node(), std::nullopt);
 }
 
-Task<void> Control::sandbox_died(node::HeldSandbox sandbox) {
-  if (!sandbox.death) sandbox.death = "the node gave no reason";
-  parts_->reconciler->notice(sandbox.id, findings_of(sandbox));
-  co_return;
+std::unique_ptr<Desk> Control::desk_for(NodeId node) {
+  return std::make_unique<Desk>(*parts_, lender_, std::move(node));
 }
-
-Task<egress::SecretAnswer> Control::lend_secrets(SandboxId id, egress::SecretRequest request) {
-  return Lender::lend(lender_, std::move(id), std::move(request));
-}
-
-Task<Result<std::vector<RuntimeId>>> Control::runtimes_in_use() {
-  return parts_->database->read(&database::list_runtimes_in_use);
-}
-
-node::Catalogue& Control::catalogue() { return *archive_; }
 
 }  // namespace airlock::control

@@ -8,6 +8,7 @@
 #include "control/build/sizes.h"
 #include "control/checkpoints.h"
 #include "control/networks.h"
+#include "control/nodes.h"
 #include "control/options.h"
 #include "control/sandboxes.h"
 #include "control/secrets/companions.h"
@@ -18,8 +19,8 @@
 
 // The control plane. It is wired in this order, all on one event loop:
 //
-//   control = Control::open(layout.database(), node)  // Calls nothing of the node yet.
-//   ...give *control to the node as its Listener, and let the node adopt its VMs...
+//   control = Control::open(database, fleet)  // Calls nothing of the nodes yet.
+//   ...give the node a desk_for() it as its Listener, and let the node adopt its VMs...
 //   keys = control->accounts().bootstrap(the keys of access.json, or {})  // Then write the file.
 //   control->start()
 //   ...serve the API from its accounts(), sandboxes() and so on...
@@ -27,22 +28,23 @@
 //   control->shutdown()  // Always. The node must live until this has returned.
 namespace airlock::control {
 
-class Archive;
+class Desk;
+class Fleet;
 class Lender;
 class Lockdown;
 class Patrol;
 
-class Control final : public node::Listener {
+class Control {
  public:
-  // Makes the database, whose folder must exist, or brings its schema up to date.
-  static Task<Result<std::shared_ptr<Control>>> open(std::string database_path, node::Service& node,
-                                                     Options options = {});
-  Control(const Executor& executor, const std::shared_ptr<database::Database>& database,
-          node::Service& node, const Options& options);
-  ~Control() override;
+  static Task<Result<std::shared_ptr<Control>>> open(std::shared_ptr<database::Database> database,
+                                                     Fleet& fleet, Options options = {});
 
-  // Reconciles whatever an earlier process left, then keeps doing so and runs deadlines. By now the
-  // node's list() must be complete: a sandbox that it lacks has lost its disk.
+  Control(const Executor& executor, const std::shared_ptr<database::Database>& database,
+          Fleet& fleet, const Options& options);
+  ~Control();
+
+  // Reconciles whatever an earlier process left, then keeps doing so and runs deadlines. By now a
+  // single machine's list() must be complete: a sandbox that it lacks has lost its disk.
   Task<Result<void>> start();
 
   // Returns once every sandbox is paused, to wake on its next access, and every build has
@@ -59,25 +61,25 @@ class Control final : public node::Listener {
   Companions& companions() { return companions_; }
   Keys& keys() { return keys_; }
   Networks& networks() { return *networks_; }
+  Nodes& nodes() { return nodes_; }
   Sandboxes& sandboxes() { return sandboxes_; }
   Secrets& secrets() { return secrets_; }
   Templates& templates() { return templates_; }
 
-  // Returns at once; the sandbox is recovered, or ended, in the background.
-  Task<void> sandbox_died(node::HeldSandbox sandbox) override;
-  Task<egress::SecretAnswer> lend_secrets(SandboxId id, egress::SecretRequest request) override;
-  Task<Result<std::vector<RuntimeId>>> runtimes_in_use() override;
-  node::Catalogue& catalogue() override;
+  // It must not outlive this.
+  std::unique_ptr<Desk> desk_for(NodeId node);
+  Patrol& patrol() { return *patrol_; }
+  const Parts& parts() const { return *parts_; }
 
  private:
   std::shared_ptr<vault::Keyring> keyring_;
-  std::shared_ptr<Archive> archive_;
+
   std::unique_ptr<Parts> parts_;
   std::shared_ptr<Networks> networks_;
   std::shared_ptr<Lender> lender_;
   Jobs jobs_;
   std::unique_ptr<Lockdown> lockdown_;
-  std::shared_ptr<Patrol> patrol_;
+
   Accounts accounts_;
   Sizes sizes_;
   Builds builds_;
@@ -87,6 +89,8 @@ class Control final : public node::Listener {
   Secrets secrets_;
   Companions companions_;
   Keys keys_;
+  Nodes nodes_;
+  std::unique_ptr<Patrol> patrol_;
 };
 
 }  // namespace airlock::control

@@ -4,7 +4,7 @@
 
 namespace airlock::control {
 
-Sandbox new_sandbox(ProjectId project, const Template& source,
+Sandbox new_sandbox(ProjectId project, const Template& source, NodeId node,
                     std::optional<std::chrono::seconds> timeout, WallTime now) {
   return {.id = SandboxId::generate(),
           .project = std::move(project),
@@ -15,7 +15,8 @@ Sandbox new_sandbox(ProjectId project, const Template& source,
           .deadline = timeout ? std::optional(now + *timeout) : std::nullopt,
           .head = source.checkpoint,
           .born_from = source.checkpoint,
-          .template_name = source.name};
+          .template_name = source.name,
+          .node = std::move(node)};
 }
 
 // The codes that tell a caller about its own request must not come from the node.
@@ -37,10 +38,12 @@ Task<Result<Sandbox>> start_new(const Parts& parts, const Sandbox& wish,
                                 std::function<Result<Sandbox>(database::Connection&)> record) {
   // Nothing suspends between this check and the write, so pause_all() misses no sandbox.
   if (parts.closed) co_return stopping();
-  CO_TRY(parts.reconciler->begin_awaiting(wish.id));
+  CO_TRY_LET(claim, parts.reconciler->begin_awaiting(wish.id));
   const OnExit leave(
       [reconciler = parts.reconciler, id = wish.id] { reconciler->end_awaiting(id); });
-  CO_TRY_LET(recorded, co_await parts.database->write(std::move(record)));
+  CO_TRY_LET(recorded, co_await parts.database->write([&](database::Connection& db) {
+    return parts.claims->take(db, claim).and_then([&] { return record(db); });
+  }));
   if (recorded.id != wish.id) co_return recorded;
   co_return started(co_await parts.reconciler->reconcile(wish.id));
 }

@@ -6,7 +6,7 @@
 // What creates, forks and builds share in making a sandbox.
 namespace airlock::control {
 
-Sandbox new_sandbox(ProjectId project, const Template& source,
+Sandbox new_sandbox(ProjectId project, const Template& source, NodeId node,
                     std::optional<std::chrono::seconds> timeout, WallTime now);
 
 // Turns the reconciler's outcome for a new sandbox into its maker's.

@@ -67,29 +67,30 @@ Task<Result<void>> Networks::set_ceiling(std::string project,
 Task<Result<void>> Networks::enforce_stored(std::vector<Sandbox> sandboxes) {
   Result<void> outcome;
   for (const Sandbox& sandbox : sandboxes) {
-    if (sandbox.is_paused()) continue;
-    const auto enforced = co_await enforce_stored(sandbox.id, sandbox.epoch);
+    if (sandbox.is_paused() || !sandbox.node) continue;
+    const auto enforced = co_await enforce_stored(*sandbox.node, sandbox.id, sandbox.epoch);
     if (outcome) outcome = enforced;
   }
   co_return outcome;
 }
 
-Task<Result<void>> Networks::enforce_stored(SandboxId id, Epoch epoch) {
+Task<Result<void>> Networks::enforce_stored(NodeId node, SandboxId id, Epoch epoch) {
   CO_TRY_LET(rights, co_await database_->read(
                          [&](Connection& db) { return database::read_rights(db, id); }));
-  co_return co_await enforce(id, epoch, std::move(rights));
+  co_return co_await enforce(node, id, epoch, std::move(rights));
 }
 
-Task<Result<void>> Networks::enforce(SandboxId id, Epoch epoch, egress::Rights rights) {
-  const auto enforced = co_await node_.enforce(id, epoch, std::move(rights));
+Task<Result<void>> Networks::enforce(NodeId node, SandboxId id, Epoch epoch,
+                                     egress::Rights rights) {
+  const auto enforced = co_await fleet_.node(node).enforce(id, epoch, std::move(rights));
   // A VM of another epoch is on its way out, or has read these rights as it started.
   if (enforced || enforced.error().code == Code::gone || enforced.error().code == Code::conflict)
     co_return ok();
   co_return wrap(enforced.error(), "apply the network policy of sandbox {}", id.str());
 }
 
-Task<Result<void>> Networks::store_decisions(std::optional<SandboxId> sandbox) {
-  CO_TRY_LET(taken, co_await node_.take_decisions(std::move(sandbox)));
+Task<Result<void>> Networks::store_decisions(NodeId node, std::optional<SandboxId> sandbox) {
+  CO_TRY_LET(taken, co_await fleet_.node(node).take_decisions(std::move(sandbox)));
   // What an earlier call took must be there too when this one returns.
   const auto turn = co_await storing_.lock();
   // One at a time, so that callers' queries get their turn in between.
@@ -101,12 +102,16 @@ Task<Result<void>> Networks::store_decisions(std::optional<SandboxId> sandbox) {
 }
 
 Task<Result<std::vector<AuditEntry>>> Networks::audit(ProjectId project, AuditQuery query) {
+  // A whole cluster is not asked: its stewards store what they find within seconds.
+  std::optional<NodeId> node;
+  if (!options_.replica) node = local_node();
   if (query.sandbox) {
-    CO_TRY(co_await database_->read(
-        [&](Connection& db) { return find_own(db, project, *query.sandbox); }));
+    CO_TRY_LET(sandbox, co_await database_->read(
+                            [&](Connection& db) { return find_own(db, project, *query.sandbox); }));
+    if (sandbox.node) node = sandbox.node;
   }
   // On a full disk, what is already there can still be read.
-  std::ignore = co_await store_decisions(query.sandbox);
+  if (node) std::ignore = co_await store_decisions(*node, query.sandbox);
   co_return co_await database_->read(
       [&](Connection& db) { return database::read_audit(db, project, query); });
 }

@@ -4,10 +4,10 @@
 
 #include "base/condition.h"
 #include "base/task.h"
+#include "control/fleet.h"
 #include "control/options.h"
 #include "model/audit.h"
 #include "model/sandbox.h"
-#include "node/service.h"
 
 namespace airlock::database {
 class Connection;
@@ -20,8 +20,8 @@ namespace airlock::control {
 // and holds for open connections, by the time that its call returns.
 class Networks {
  public:
-  Networks(std::shared_ptr<database::Database> database, node::Service& node, Options options)
-      : database_(std::move(database)), node_(node), options_(std::move(options)) {}
+  Networks(std::shared_ptr<database::Database> database, Fleet& fleet, Options options)
+      : database_(std::move(database)), fleet_(fleet), options_(std::move(options)) {}
 
   const egress::Groups& groups() const { return options_.egress_groups; }
 
@@ -40,15 +40,15 @@ class Networks {
   // first.
   Task<Result<void>> enforce_stored(std::vector<Sandbox> sandboxes);
 
-  // For the patrol: tells the node of a sandbox's rights, and stores what the node has to tell.
-  Task<Result<void>> enforce_stored(SandboxId id, Epoch epoch);
-  Task<Result<void>> store_decisions(std::optional<SandboxId> sandbox);
+  // For its steward: tells the node of a sandbox's rights, and stores what the node has to tell.
+  Task<Result<void>> enforce_stored(NodeId node, SandboxId id, Epoch epoch);
+  Task<Result<void>> store_decisions(NodeId node, std::optional<SandboxId> sandbox);
 
  private:
-  Task<Result<void>> enforce(SandboxId id, Epoch epoch, egress::Rights rights);
+  Task<Result<void>> enforce(NodeId node, SandboxId id, Epoch epoch, egress::Rights rights);
 
   std::shared_ptr<database::Database> database_;
-  node::Service& node_;
+  Fleet& fleet_;
   Options options_;
   Mutex storing_;
 };

@@ -3,9 +3,14 @@
 #include <functional>
 
 #include "base/clock.h"
+#include "model/ids.h"
 #include "model/settings.h"
 #include "net/tls.h"
 #include "vault/kms/kms.h"
+
+namespace airlock::storage {
+class ObjectStore;
+}
 
 namespace airlock::control {
 
@@ -17,7 +22,15 @@ struct RegistryOptions {
   std::optional<net::TlsTrust> trust;
 };
 
+// What only a replica in a cluster has.
+struct Replica {
+  ReplicaId id = ReplicaId::generate();
+  std::shared_ptr<storage::ObjectStore> objects;  // For what is uploaded for builds.
+  std::string secret;                             // The same in all of them.
+};
+
 struct Options {
+  std::optional<Replica> replica;
   Clock now = wall_now;
   egress::Groups egress_groups;
   LifecycleSettings lifecycle;
@@ -30,14 +43,15 @@ struct Options {
   // For a template to be readied, before its create is told to try again. SDKs give up at 60 s.
   Duration preparation_wait = 45s;
 
-  // How often deadlines and the schedule are looked at, and the node's decisions stored.
+  // How often deadlines are looked at; and each node's schedule, decisions and pool.
   Duration tick = 500ms;
+  Duration node_tick = 500ms;
   // Ticks this far apart on the clock mean an outage or a jump. After one, and after a start, no
   // deadline that was already set falls within the grace period.
   Duration outage = 10s;
   std::chrono::milliseconds grace = 30s;
 
-  // How often the database is compared with what the node holds.
+  // How often the database is compared with what a node holds.
   Duration sweep = 10s;
   // The pause after a failed step doubles from this up to `sweep`.
   Duration first_retry = 100ms;

@@ -1,6 +1,7 @@
 #include "control/parts.h"
 
 #include "control/lookups.h"
+#include "database/quotas.h"
 #include "database/sandboxes.h"
 #include "model/transitions.h"
 #include "vault/keyring.h"
@@ -10,7 +11,9 @@ namespace {
 
 using database::Connection;
 
-bool is_at_rest(const Sandbox& sandbox) { return sandbox.is_running() || sandbox.is_paused(); }
+bool is_at_rest(const Sandbox& sandbox) {
+  return (sandbox.is_running() && sandbox.node) || sandbox.is_paused();
+}
 
 }  // namespace
 
@@ -47,6 +50,9 @@ Task<Result<Sandbox>> Parts::amend(const ProjectId& project, const SandboxId& id
           TRY(database::check_open(db, project));
         }
         if (sandbox != before) TRY(database::update_sandbox(db, sandbox, event, now));
+        if (sandbox.wanted == Wanted::running && before.wanted != Wanted::running) {
+          TRY(database::check_running_quota(db, project));
+        }
         return std::move(sandbox);
       });
 }
@@ -69,7 +75,7 @@ Task<Result<Sandbox>> Parts::fulfil(const Sandbox& wished,
 
 Task<Result<Sandbox>> Parts::wake(Sandbox sandbox) const {
   CO_TRY(keyring->refuse_if_revoked(sandbox.project));
-  if (sandbox.is_running()) co_return sandbox;
+  if (sandbox.is_running() && sandbox.node) co_return sandbox;
   CO_TRY_LET(resting, co_await find_at_rest(sandbox.project, sandbox.id));
   if (resting.is_running()) co_return resting;
   if (!resting.pause.wakes) co_return paused(resting);
@@ -91,6 +97,8 @@ Task<Result<CheckpointId>> Parts::present_of(const Sandbox& sandbox, Contents co
                                              Cause cause) const {
   CO_TRY(keyring->refuse_if_revoked(sandbox.project));
   if (sandbox.is_paused()) co_return sandbox.head.value();
+  CO_TRY(co_await database->read(
+      [&](Connection& db) { return database::check_storage_quota(db, sandbox.project); }));
   const auto note = [](Connection&, Sandbox&, const Checkpoint& checkpoint) {
     return fmt::format("checkpoint {} taken ({}, {})", checkpoint.id.str(),
                        to_string(checkpoint.cause), to_string(checkpoint.contents));
@@ -102,6 +110,13 @@ Task<Result<CheckpointId>> Parts::present_of(const Sandbox& sandbox, Contents co
   CO_TRY(co_await find(sandbox.project, sandbox.id));
   if (taken.error().code == Code::gone) taken.error().code = Code::conflict;
   co_return wrap(taken.error(), "take a checkpoint");
+}
+
+Task<Result<std::unique_ptr<channel::Stream>>> Parts::open_guest(SandboxId id,
+                                                                 std::optional<NodeId> node,
+                                                                 node::Use use) const {
+  if (!node) co_return fail(Code::gone, "sandbox {} is not running", id.str());
+  co_return co_await fleet.node(*node).open(std::move(id), use);
 }
 
 Task<Result<void>> Parts::pause_each(List list, std::string reason) const {

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "control/captures.h"
+#include "control/placer.h"
 #include "control/reconciler.h"
 
 namespace airlock::vault {
@@ -12,15 +13,20 @@ class Keyring;
 
 namespace airlock::control {
 
+class Uploads;
+
 // What the calls of Sandboxes and Checkpoints work with.
 struct Parts {
   std::shared_ptr<database::Database> database;
-  node::Service& node;
+  Fleet& fleet;
+  Placer placer;
+  std::shared_ptr<Claims> claims;
   Options options;
   std::shared_ptr<Captures> captures;
   std::shared_ptr<Steps> steps;
   std::shared_ptr<Reconciler> reconciler;
   std::shared_ptr<vault::Keyring> keyring;
+  std::shared_ptr<Uploads> uploads;
   bool closed = false;  // The server is stopping, so nothing new may begin to run.
 
   Task<Result<Sandbox>> find(const ProjectId& project, const SandboxId& id) const;
@@ -31,7 +37,8 @@ struct Parts {
   // Gives it once it runs, if it does so or wakes on access.
   Task<Result<Sandbox>> wake(Sandbox sandbox) const;
 
-  // Changes the record durably, and logs the line that `change` gives. A wish to run needs the key.
+  // Changes the record durably, and logs the line that `change` gives. A wish to run needs the key,
+  // and room in the quota.
   using Change = std::function<Result<std::string>(database::Connection&, Sandbox&, WallTime)>;
   Task<Result<Sandbox>> amend(const ProjectId& project, const SandboxId& id, Change change) const;
 
@@ -42,6 +49,11 @@ struct Parts {
   // The head of a paused sandbox, or else a new checkpoint.
   Task<Result<CheckpointId>> present_of(const Sandbox& sandbox, Contents contents,
                                         Cause cause) const;
+
+  // As node::Service::open(), on the node that the record named.
+  Task<Result<std::unique_ptr<channel::Stream>>> open_guest(SandboxId id,
+                                                            std::optional<NodeId> node,
+                                                            node::Use use) const;
 
   // Pauses each that `list` gives, to wake on its next access, and ends those that are starting.
   using List = std::function<Result<std::vector<Sandbox>>(database::Connection&)>;

@@ -1,6 +1,7 @@
 #include "control/reconciler.h"
 
 #include "base/log.h"
+#include "database/replicas.h"
 #include "database/sandboxes.h"
 
 namespace airlock::control {
@@ -19,6 +20,7 @@ void merge(Findings& known, Findings news) {
     known.vm_epoch = news.vm_epoch;
     known.death = std::move(news.death);
     known.idle = news.idle;
+    known.evicted |= news.evicted;
   }
   if (news.trusted_time) known.trusted_time = news.trusted_time;
   known.wanted_gone |= news.wanted_gone;
@@ -45,19 +47,27 @@ Findings findings_of(const node::HeldSandbox& held) {
 }
 
 Reconciler::Reconciler(Executor executor, std::shared_ptr<database::Database> database,
-                       node::Service& node, std::shared_ptr<Steps> steps, Options options)
+                       std::shared_ptr<Claims> claims, std::shared_ptr<Steps> steps,
+                       Options options)
     : executor_(std::move(executor)),
       database_(std::move(database)),
-      node_(node),
+      claims_(std::move(claims)),
       steps_(std::move(steps)),
       options_(std::move(options)) {}
 
 Seen Reconciler::seen_of(const Sandbox& sandbox, const Findings& findings) const {
   const bool current = findings.vm_epoch >= sandbox.epoch;
-  return {.vm = current ? findings.vm : VmReport::none,
-          .awaited = awaited_.contains(sandbox.id),
+  VmReport vm = current ? findings.vm : VmReport::none;
+  if (!sandbox.node) {
+    vm = sandbox.state == SandboxState::running ? VmReport::missing : VmReport::none;
+  } else if (sandbox.state == SandboxState::paused) {
+    vm = VmReport::alive;  // Until its node has been seen to let go of it.
+  }
+  return {.vm = vm,
+          .awaited = awaited_.contains(sandbox.id) && sandbox.node,
           .idle = current && findings.idle,
-          .time = findings.trusted_time};
+          .time = findings.trusted_time,
+          .evicted = current && findings.evicted};
 }
 
 Step Reconciler::next_step(const Sandbox& sandbox, const Findings& findings) const {
@@ -80,12 +90,11 @@ Task<Outcome> Reconciler::reconcile(const SandboxId& id, Findings findings) {
   return outcome_of(work.next);
 }
 
-Result<void> Reconciler::begin_awaiting(const SandboxId& id) {
+Result<Claims::Hold> Reconciler::begin_awaiting(const SandboxId& id) {
   if (awaited_.size() >= max_creates_under_way) {
     return fail(Code::exhausted, "{} sandboxes are being created already", awaited_.size());
   }
-  awaited_.insert(id);
-  return ok();
+  return awaited_[id] = claims_->hold(database::sandbox_claim(id));
 }
 
 void Reconciler::end_awaiting(const SandboxId& id) {
@@ -139,12 +148,22 @@ Task<void> Reconciler::work_on(std::shared_ptr<Reconciler> self, SandboxId id) {
 }
 
 Task<Outcome> Reconciler::converge(const SandboxId& id, Work& work) {
-  Outcome record =
-      co_await database_->read([&](Connection& db) { return database::find_sandbox(db, id); });
+  std::optional<Claims::Hold> claim;
+  if (awaited_.contains(id)) claim = awaited_.at(id);
+  Outcome record = co_await steps_->read(id);
   while (record && *record) {
     const Sandbox sandbox = **record;
     const Step step = next_step(sandbox, work.findings);
     if (step == Step::none) break;
+    // A kill waits for nobody: whatever another replica is doing then fails.
+    if (!claim && step != Step::destroy) {
+      claim = claims_->hold(database::sandbox_claim(id));
+      if (*claim) {
+        CO_TRY(co_await claims_->wait_for(*claim));
+        record = co_await steps_->read(id);
+        continue;
+      }
+    }
     record = co_await take(step, sandbox, work);
   }
   co_return record;
@@ -157,9 +176,10 @@ Task<Outcome> Reconciler::take(Step step, const Sandbox& sandbox, Work& work) {
       const auto take_waiter = [&] { return awaited_.erase(sandbox.id) > 0; };
       co_return co_await unless_killed(steps_->start(sandbox, take_waiter), sandbox, work);
     }
-    case Step::pause:
-      merge(findings, {.vm = VmReport::alive, .vm_epoch = sandbox.epoch});
-      co_return co_await unless_killed(steps_->pause(sandbox), sandbox, work);
+    case Step::pause: co_return co_await unless_killed(steps_->pause(sandbox), sandbox, work);
+    case Step::move:
+      findings.evicted = false;  // If it fails, the next look at the node says so again.
+      co_return co_await unless_killed(steps_->move(sandbox), sandbox, work);
     case Step::resume: co_return co_await unless_killed(steps_->resume(sandbox), sandbox, work);
     case Step::salvage: co_return co_await steps_->salvage(sandbox, findings.death);
     case Step::fall_back: co_return co_await steps_->fall_back(sandbox);
@@ -188,8 +208,10 @@ Task<Outcome> Reconciler::unless_killed(Task<Outcome> step, const Sandbox& sandb
   };
   const auto cut_short = [&]() -> Task<void> {
     while (!outcome && !work.findings.wanted_gone) co_await work.changed.wait();
-    // A resume is in the next epoch. If this fails, the step after is to destroy it in any case.
-    if (!outcome) std::ignore = co_await node_.destroy(sandbox.id, sandbox.epoch + 1);
+    if (outcome) co_return;
+    // A resume has chosen its node and epoch since. If this fails, the next step is to destroy it.
+    const auto latest = co_await steps_->read(sandbox.id);
+    if (latest && *latest) std::ignore = co_await steps_->end_vm(**latest);
   };
   co_await both(run(), cut_short());
   co_return *outcome;

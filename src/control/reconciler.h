@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/condition.h"
+#include "control/claims.h"
 #include "control/steps.h"
 
 namespace airlock::control {
@@ -21,19 +22,23 @@ struct Findings {
   // A time that deadlines may be held against: the patrol has seen that it follows no jump.
   std::optional<WallTime> trusted_time;
 
+  bool evicted = false;
   bool wanted_gone = false;  // Cuts short a step that is under way.
 };
 
 Findings findings_of(const node::HeldSandbox& held);
 
-// Takes the steps that plan() gives: one at a time for each sandbox, in tasks of its own, so that a
-// caller who goes away interrupts nothing. After a failure it tries again, ever more slowly.
+// Takes the steps that plan() gives: one at a time for each sandbox, under its claim, in tasks of
+// its own, so that a caller who goes away interrupts nothing. After a failure it tries again, ever
+// more slowly.
 class Reconciler : public std::enable_shared_from_this<Reconciler> {
  public:
-  Reconciler(Executor executor, std::shared_ptr<database::Database> database, node::Service& node,
-             std::shared_ptr<Steps> steps, Options options);
+  Reconciler(Executor executor, std::shared_ptr<database::Database> database,
+             std::shared_ptr<Claims> claims, std::shared_ptr<Steps> steps, Options options);
 
   Step next_step(const Sandbox& sandbox, const Findings& findings) const;
+
+  bool is_at_work(const SandboxId& id) const { return work_.contains(id) || awaited_.contains(id); }
 
   // Has the sandbox looked at in the background.
   void notice(const SandboxId& id, Findings findings);
@@ -42,8 +47,9 @@ class Reconciler : public std::enable_shared_from_this<Reconciler> {
   // which is made whether or not it is awaited: the record, once no step is left.
   Task<Outcome> reconcile(const SandboxId& id, Findings findings = {});
 
-  // A create calls these around its work: only a sandbox that is awaited gets started.
-  Result<void> begin_awaiting(const SandboxId& id);
+  // A create calls these around its work: only a sandbox that is awaited gets started. It takes the
+  // claim as it records the sandbox, or another replica would find that abandoned.
+  Result<Claims::Hold> begin_awaiting(const SandboxId& id);
   void end_awaiting(const SandboxId& id);
 
   // Takes no more work, and waits for the attempts that have been asked for.
@@ -63,12 +69,12 @@ class Reconciler : public std::enable_shared_from_this<Reconciler> {
 
   Executor executor_;
   std::shared_ptr<database::Database> database_;
-  node::Service& node_;
+  std::shared_ptr<Claims> claims_;
   std::shared_ptr<Steps> steps_;
   Options options_;
 
   std::map<SandboxId, std::shared_ptr<Work>> work_;
-  std::set<SandboxId> awaited_;
+  std::map<SandboxId, Claims::Hold> awaited_;
   bool stopped_ = false;
   Condition work_ended_;
 };

@@ -13,6 +13,8 @@ namespace {
 
 using database::Connection;
 
+constexpr Duration wait_for_pause = 30s;
+
 Result<database::Listing> listing_of(const ListSandboxes& request) {
   TRY_LET(after, parse_page(request.limit, request.page_token));
   if (request.filter.metadata.size() > max_metadata_filters) {
@@ -110,15 +112,25 @@ Task<Result<Sandbox>> Sandboxes::find_by_token_that(
 }
 
 Task<Result<std::unique_ptr<channel::Stream>>> Sandboxes::open(SandboxId id, node::Use use) {
-  auto stream = co_await parts_.node.open(id, use);
+  std::optional<NodeId> node = local_node();
+  if (parts_.options.replica) {
+    CO_TRY_LET(record, co_await parts_.steps->read(id));
+    node = record ? record->node : std::nullopt;
+  }
+  auto stream = co_await parts_.open_guest(id, std::move(node), use);
   if (stream || stream.error().code != Code::gone || use == node::Use::report) co_return stream;
-  // Its VM has died, or was stopped for a pause, since the caller found it running.
-  std::ignore = co_await parts_.reconciler->reconcile(id);
-  CO_TRY_LET(sandbox, co_await find_by_id(id));
-  CO_TRY(co_await parts_.wake(std::move(sandbox)));
-  co_return co_await parts_.node.open(id, use);
+  // Its VM has died, or was stopped for a pause or a move, since the caller found it running.
+  for (const Deadline deadline = patient_deadline(wait_for_pause);; co_await sleep_for(50ms)) {
+    std::ignore = co_await parts_.reconciler->reconcile(id);
+    CO_TRY_LET(found, co_await find_by_id(id));
+    CO_TRY_LET(running, co_await parts_.wake(std::move(found)));
+    stream = co_await parts_.open_guest(id, running.node, use);
+    // What another replica is doing to it may not show in the record yet.
+    const bool may_be_moving = parts_.options.replica && steady_now() < deadline;
+    if (stream || stream.error().code != Code::gone || !may_be_moving) co_return stream;
+  }
 }
 
-Task<Result<node::Status>> Sandboxes::node_status() { return parts_.node.status(); }
+Task<Result<NodeStatus>> Sandboxes::node_status() { return parts_.fleet.status(); }
 
 }  // namespace airlock::control

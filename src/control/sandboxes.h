@@ -126,7 +126,7 @@ class Sandboxes {
                                           std::optional<std::chrono::seconds> retention);
 
   // What the node is doing for it that may take long: "fetching its checkpoint: 40%". Or nothing.
-  Task<Result<std::optional<std::string>>> progress(SandboxId id);
+  Task<Result<std::optional<std::string>>> progress(Sandbox sandbox);
 
   // Moves the deadline to `timeout` from now, be that sooner or later.
   Task<Result<Sandbox>> set_timeout(ProjectId project, SandboxId id, std::chrono::seconds timeout);
@@ -154,7 +154,7 @@ class Sandboxes {
   // A new call to the guest of a sandbox that was found above (channel/call.h).
   Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId id, node::Use use);
 
-  Task<Result<node::Status>> node_status();
+  Task<Result<NodeStatus>> node_status();
 
  private:
   friend class Control;

@@ -13,6 +13,7 @@
 #include "database/accounts.h"
 #include "database/inheritance.h"
 #include "database/networks.h"
+#include "database/quotas.h"
 #include "database/sandboxes.h"
 #include "database/secrets.h"
 #include "database/templates.h"
@@ -58,6 +59,12 @@ Result<void> check(const CreateSandbox& request) {
   return check_environment("envVars", request.environment);
 }
 
+// Not a kill, which ends it as it starts, nor a stop of this server.
+bool another_node_may_do(const Error& error) {
+  const bool is_full = error.code == Code::exhausted || error.code == Code::no_space;
+  return is_full || node::is_out_of_reach(error);
+}
+
 Result<Sandbox> replay(const database::KeyedSandbox& earlier, const std::string& request_digest) {
   if (earlier.request_digest != request_digest) {
     return fail(Code::conflict, "this Idempotency-Key was used for a different request");
@@ -90,6 +97,7 @@ Result<Sandbox> record_wish(Connection& db, Sandbox sandbox, const Template& sou
                        request.durable.value_or(project->durable.value_or(durable_by_default))};
   sandbox.previews = request.previews;
   TRY(database::insert_sandbox(db, sandbox, request.metadata, environment, idempotency));
+  TRY(database::charge_creates(db, sandbox.project, 1, sandbox.started_at));
   TRY(database::write_setup(db, sandbox.id, source.setup));
   if (source.build) TRY(database::count_spawn(db, source.id, sandbox.started_at));
   TRY(take_on_policy(db, sandbox, request.network, sandbox.started_at));
@@ -131,22 +139,40 @@ Result<void> record_children(Connection& db, const Sandbox& source,
       TRY(take_on_attachments(db, child, secrets, request.who, child.started_at));
     TRY(database::add_event(db, child.id.str(), "a fork of " + source.id.str(), child.started_at));
   }
-  return ok();
+  return database::charge_creates(db, source.project, children.size(), children.front().started_at);
 }
 
 }  // namespace
 
 Task<Result<Sandbox>> Sandboxes::create(ProjectId project, CreateSandbox request) {
   CO_TRY(check(request));
-  // A rebuild may let go of the checkpoint that was found, before the sandbox holds it.
-  for (bool is_last = false;; is_last = true) {
+  std::vector<NodeId> tried;
+  std::optional<Error> refusal;  // Of the last of those.
+  for (bool has_retried = false;;) {
     CO_TRY_LET(named, co_await resolve_template(parts_, project, request.template_name));
-    CO_TRY_LET(source, co_await sizes_.provide(project, std::move(named), request.size));
-    const Sandbox wish = new_sandbox(project, source, request.timeout, parts_.options.now());
-    auto created = co_await start_new(parts_, wish, [&](Connection& db) {
-      return record_wish(db, wish, source, request, parts_.options.lifecycle.durable);
-    });
-    if (created || created.error().code != Code::not_found || is_last) co_return created;
+    const size_t refusals = tried.size();
+    const auto source = co_await sizes_.provide(project, std::move(named), request.size, tried);
+    if (!source && tried.size() == refusals) co_return Failure(refusal.value_or(source.error()));
+
+    Result<Sandbox> created = Failure(source ? Error() : source.error());
+    if (source) {
+      const Sandbox wish =
+          new_sandbox(project, source->from, source->node, request.timeout, parts_.options.now());
+      bool is_recorded = false;
+      created = co_await start_new(parts_, wish, [&](Connection& db) {
+        auto recorded =
+            record_wish(db, wish, source->from, request, parts_.options.lifecycle.durable);
+        is_recorded = recorded.has_value();
+        return recorded;
+      });
+      if (created) co_return created;
+      // A rebuild may let go of the checkpoint that was found, before the sandbox holds it.
+      if (created.error().code == Code::not_found && !std::exchange(has_retried, true)) continue;
+      if (!is_recorded || !another_node_may_do(created.error())) co_return created;
+      tried.push_back(source->node);
+    }
+    if (tried.size() >= max_nodes_tried) co_return created;
+    refusal = created.error();
   }
 }
 
@@ -159,23 +185,28 @@ Task<Result<std::vector<Result<Sandbox>>>> Sandboxes::fork(ProjectId project, Sa
   CO_TRY_LET(source, co_await parts_.find_at_rest(project, id));
   CO_TRY_LET(checkpoint, co_await parts_.present_of(source, Contents::full, Cause::fork));
 
-  if (parts_.closed) co_return stopping();
   const Template original{.id = source.template_id,
                           .shape = source.shape,
                           .name = source.template_name,
                           .checkpoint = checkpoint};
   std::vector<Sandbox> children;
+  std::vector<Claims::Hold> claims;
   const OnExit leave([reconciler = parts_.reconciler, &children] {
     for (const Sandbox& child : children) reconciler->end_awaiting(child.id);
   });
   while (children.size() < request.count) {
-    children.push_back(new_sandbox(project, original, request.timeout, parts_.options.now()));
+    CO_TRY_LET(node, co_await parts_.placer.for_template(original, {}));
+    children.push_back(new_sandbox(project, original, node, request.timeout, parts_.options.now()));
     children.back().lifecycle = source.lifecycle;
     children.back().previews = source.previews;
-    CO_TRY(parts_.reconciler->begin_awaiting(children.back().id));
+    CO_TRY_LET(claim, parts_.reconciler->begin_awaiting(children.back().id));
+    claims.push_back(claim);
   }
-  CO_TRY(co_await parts_.database->write(
-      [&](Connection& db) { return record_children(db, source, children, request); }));
+  if (parts_.closed) co_return stopping();
+  CO_TRY(co_await parts_.database->write([&](Connection& db) -> Result<void> {
+    for (const auto& claim : claims) TRY(parts_.claims->take(db, claim));
+    return record_children(db, source, children, request);
+  }));
 
   std::vector<Task<Outcome>> attempts;
   attempts.reserve(children.size());

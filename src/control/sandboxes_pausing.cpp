@@ -105,8 +105,9 @@ Task<Result<void>> Sandboxes::set_paused_retention(ProjectId project, SandboxId 
   co_return ok();
 }
 
-Task<Result<std::optional<std::string>>> Sandboxes::progress(SandboxId id) {
-  CO_TRY_LET(percent, co_await parts_.node.percent_fetched(std::move(id)));
+Task<Result<std::optional<std::string>>> Sandboxes::progress(Sandbox sandbox) {
+  if (!sandbox.node) co_return std::nullopt;
+  CO_TRY_LET(percent, co_await parts_.fleet.node(*sandbox.node).percent_fetched(sandbox.id));
   if (!percent) co_return std::nullopt;
   co_return fmt::format("fetching its checkpoint: {}%", *percent);
 }

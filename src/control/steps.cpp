@@ -16,8 +16,6 @@ namespace {
 
 using database::Connection;
 
-constexpr auto vm_is_missing = "its VM is no longer on the node";
-
 std::string died(const std::string& death) { return "its VM died: " + printable(death); }
 
 std::string reason_to_end(const Sandbox& sandbox, Step step, const Seen& seen,
@@ -25,8 +23,10 @@ std::string reason_to_end(const Sandbox& sandbox, Step step, const Seen& seen,
   const bool dozed_past_deadline = step == Step::expire && sandbox.expires_at == sandbox.deadline;
   if (step == Step::time_out || dozed_past_deadline) return "it reached its timeout";
   if (step == Step::expire) return "it was paused for longer than its retention";
+  if (step == Step::abandon && !sandbox.node) return why_missing(sandbox);
+  if (step == Step::abandon && seen.evicted) return "its node was drained";
   if (step == Step::abandon) return "the call that created it was cut off";
-  return seen.vm == VmReport::missing ? vm_is_missing : died(death);
+  return seen.vm == VmReport::missing ? why_missing(sandbox) : died(death);
 }
 
 std::optional<Pause> pause_for(Step step, const Lifecycle& lifecycle) {
@@ -71,21 +71,31 @@ Result<node::StartSandbox> start_request(Connection& db, const Sandbox& sandbox)
 
 }  // namespace
 
-Steps::Steps(std::shared_ptr<database::Database> database, node::Service& node,
+std::string why_missing(const Sandbox& sandbox) {
+  return sandbox.node ? "its VM is no longer on the node" : "its node was lost";
+}
+
+bool is_overtaken(const Sandbox& as_read, const Sandbox& latest) {
+  return latest.wanted == Wanted::gone || latest.state != as_read.state ||
+         latest.epoch != as_read.epoch || latest.node != as_read.node;
+}
+
+Steps::Steps(std::shared_ptr<database::Database> database, Fleet& fleet,
              std::shared_ptr<Captures> captures, Clock now)
     : database_(std::move(database)),
-      node_(node),
+      fleet_(fleet),
+      placer_(database_, fleet),
       captures_(std::move(captures)),
       now_(std::move(now)) {}
 
-Task<Outcome> Steps::reread(const SandboxId& id) {
+Task<Outcome> Steps::read(const SandboxId& id) {
   return database_->read([id](Connection& db) { return database::find_sandbox(db, id); });
 }
 
-Task<Outcome> Steps::amend(const SandboxId& id, Change change) {
-  return database_->write([id, change, now = now_()](Connection& db) -> Outcome {
-    TRY_LET(latest, database::find_sandbox(db, id));
-    if (!latest || latest->wanted == Wanted::gone) return latest;
+Task<Outcome> Steps::amend(const Sandbox& as_read, Change change) {
+  return database_->write([as_read, change, now = now_()](Connection& db) -> Outcome {
+    TRY_LET(latest, database::find_sandbox(db, as_read.id));
+    if (!latest || is_overtaken(as_read, *latest)) return latest;
     const std::string event = change(*latest, now);
     TRY(database::update_sandbox(db, *latest, event, now));
     return latest;
@@ -100,15 +110,16 @@ Task<Result<void>> Steps::start_vm(const Sandbox& sandbox, std::optional<node::O
   request.origin = std::move(origin);
   if (is_template && sandbox.state == SandboxState::starting) request.pool = sandbox.template_name;
   const uint64_t revision = request.rights.revision;
-  CO_TRY(co_await node_.start(std::move(request)));
+  node::Service& node = fleet_.node(sandbox.node.value());
+  CO_TRY(co_await node.start(std::move(request)));
 
   // They may have changed meanwhile. A later change finds the VM on the node.
   auto rights = co_await database_->read(
       [&](Connection& db) { return database::read_rights(db, sandbox.id); });
   if (rights && rights->revision == revision) co_return ok();
   const auto enforced =
-      rights ? co_await node_.enforce(sandbox.id, sandbox.epoch, *rights) : Failure(rights.error());
-  if (!enforced) std::ignore = co_await node_.destroy(sandbox.id, sandbox.epoch);
+      rights ? co_await node.enforce(sandbox.id, sandbox.epoch, *rights) : Failure(rights.error());
+  if (!enforced) std::ignore = co_await end_vm(sandbox);
   co_return enforced;
 }
 
@@ -140,38 +151,41 @@ Task<Outcome> Steps::start(const Sandbox& sandbox, std::function<bool()> take_wa
     started = co_await start_vm(sandbox, std::nullopt, true);
   }
   const bool awaited = take_waiter();
+  // A node that did not answer may have started it all the same.
+  const bool in_doubt = !started && node::is_out_of_reach(started.error());
   // Synced, or after a loss of power this would pass for a create that was cut off.
   CO_TRY_LET(record, co_await database_->write([&, now = now_()](Connection& db) -> Outcome {
     TRY_LET(latest, database::find_sandbox(db, sandbox.id));
-    if (!latest || latest->wanted == Wanted::gone) return latest;
+    if (!latest || is_overtaken(sandbox, *latest)) return latest;
+    if (in_doubt) TRY(database::want_gone(db, sandbox.id, "its node did not answer", now));
     // The node has kept nothing of a start that failed, and neither do we.
-    if (!started) TRY(database::erase_sandbox(db, sandbox.id));
+    if (!started && !in_doubt) TRY(database::erase_sandbox(db, sandbox.id));
     if (started && awaited) TRY(database::record_running(db, sandbox.id, now));
     return database::find_sandbox(db, sandbox.id);
   }));
-  if (!record && !started) co_return Failure(started.error());
+  if (!started && (!record || in_doubt)) co_return Failure(started.error());
   co_return record;
 }
 
 Task<Outcome> Steps::wish(const Sandbox& sandbox, Step step, const Seen& seen, std::string death) {
-  return database_->write(
-      [id = sandbox.id, step, seen, death, now = now_()](Connection& db) -> Outcome {
-        // A caller may have moved the deadline since the record was read.
-        TRY_LET(latest, database::find_sandbox(db, id));
-        if (!latest || plan(*latest, seen) != step) return latest;
-        if (const auto pause = pause_for(step, latest->lifecycle)) {
-          const std::string event = wish_paused(*latest, *pause);
-          TRY(database::update_sandbox(db, *latest, event, now));
-        } else {
-          TRY(database::want_gone(db, id, reason_to_end(*latest, step, seen, death), now));
-        }
-        return database::find_sandbox(db, id);
-      });
+  return database_->write([sandbox, step, seen, death, now = now_()](Connection& db) -> Outcome {
+    const SandboxId& id = sandbox.id;
+    // A caller may have moved the deadline since the record was read.
+    TRY_LET(latest, database::find_sandbox(db, id));
+    if (!latest || is_overtaken(sandbox, *latest) || plan(*latest, seen) != step) return latest;
+    if (const auto pause = pause_for(step, latest->lifecycle)) {
+      const std::string event = wish_paused(*latest, *pause);
+      TRY(database::update_sandbox(db, *latest, event, now));
+    } else {
+      TRY(database::want_gone(db, id, reason_to_end(*latest, step, seen, death), now));
+    }
+    return database::find_sandbox(db, id);
+  });
 }
 
 Task<Outcome> Steps::pause(const Sandbox& sandbox) {
   if (sandbox.rollback_to && !sandbox.lifecycle.durable) {
-    co_return co_await amend(sandbox.id, [](Sandbox& latest, WallTime now) {
+    co_return co_await amend(sandbox, [](Sandbox& latest, WallTime now) {
       return latest.rollback_to ? record_paused(latest, *latest.rollback_to, now) : "";
     });
   }
@@ -183,15 +197,23 @@ Task<Outcome> Steps::pause(const Sandbox& sandbox) {
         return record_paused(latest, checkpoint.id, now());
       }};
   const auto taken = co_await captures_->take(sandbox, capture);
-  if (taken) co_return co_await reread(sandbox.id);
+  if (taken) co_return co_await read(sandbox.id);
 
   // If the VM has died, that is heard of by itself.
-  std::ignore = co_await node_.carry_on(sandbox.id, sandbox.epoch);
-  CO_TRY_LET(record, co_await amend(sandbox.id, [&](Sandbox& latest, WallTime) {
+  std::ignore = co_await fleet_.node(sandbox.node.value()).carry_on(sandbox.id, sandbox.epoch);
+  CO_TRY_LET(record, co_await amend(sandbox, [&](Sandbox& latest, WallTime) {
                return record_failed_pause(latest, taken.error().message);
              }));
-  if (!record || record->wanted == Wanted::gone) co_return record;
+  if (!record || is_overtaken(sandbox, *record)) co_return record;
   co_return Failure(taken.error());
+}
+
+Task<Outcome> Steps::move(const Sandbox& sandbox) {
+  CO_TRY_LET(record, co_await amend(sandbox, [](Sandbox& latest, WallTime) {
+               return latest.is_running() ? wish_moved(latest) : "";
+             }));
+  if (!record || is_overtaken(sandbox, *record) || !record->is_running()) co_return record;
+  co_return co_await pause(*record);
 }
 
 Task<Outcome> Steps::salvage(const Sandbox& sandbox, std::string death) {
@@ -204,92 +226,30 @@ Task<Outcome> Steps::salvage(const Sandbox& sandbox, std::string death) {
   const auto taken = co_await captures_->take(sandbox, capture);
   // The power failed before the disk had reached the pool.
   if (!taken && taken.error().code == Code::not_found) co_return co_await fall_back(sandbox);
-  CO_TRY_LET(record, co_await reread(sandbox.id));
-  if (taken || !record || record->wanted == Wanted::gone) co_return record;
+  CO_TRY_LET(record, co_await read(sandbox.id));
+  if (taken || !record || is_overtaken(sandbox, *record)) co_return record;
   co_return wrap(taken.error(), "keep the disk of its VM, which has died");
 }
 
-// The head first, then newest first.
-Task<Result<std::vector<Checkpoint>>> Steps::find_available(const Sandbox& sandbox) {
-  CO_TRY_LET(local, co_await node_.list_checkpoints());
-  CO_TRY_LET(all, co_await database_->read(
-                      [&](Connection& db) { return database::list_restorable(db, sandbox); }));
-  std::erase_if(all, [&](const Checkpoint& each) {
-    return !each.uploaded_at && std::ranges::count(local, each.id) == 0;
-  });
-  const auto head =
-      std::ranges::find_if(all, [&](const auto& each) { return each.id == sandbox.head; });
-  if (head != all.end()) std::rotate(all.begin(), head, head + 1);
-  co_return std::move(all);
-}
-
-Task<Outcome> Steps::fall_back(const Sandbox& sandbox) {
-  CO_TRY_LET(available, co_await find_available(sandbox));
-  if (available.empty()) {
-    co_return co_await database_->write([&, now = now_()](Connection& db) -> Outcome {
-      TRY(database::want_gone(
-          db, sandbox.id, fmt::format("{}, nor is a checkpoint of it left", vm_is_missing), now));
-      return database::find_sandbox(db, sandbox.id);
-    });
-  }
-  const Checkpoint& newest = available.front();
-  const auto reason = fmt::format("{}, and what it did after {} is lost", vm_is_missing,
-                                  to_rfc3339(newest.taken_at));
-  co_return co_await amend(sandbox.id, [&](Sandbox& latest, WallTime now) {
-    return record_crash(latest, newest.id, reason, now);
-  });
+Task<Result<void>> Steps::end_vm(const Sandbox& sandbox) {
+  if (!sandbox.node) co_return ok();
+  const auto destroyed = co_await fleet_.node(*sandbox.node).destroy(sandbox.id, sandbox.epoch);
+  co_return destroyed ? ok() : wrap(destroyed.error(), "destroy its VM");
 }
 
 Task<Outcome> Steps::release(const Sandbox& sandbox) {
-  if (auto destroyed = co_await node_.destroy(sandbox.id, sandbox.epoch); !destroyed) {
-    co_return wrap(destroyed.error(), "destroy its VM");
-  }
-  co_return sandbox;
-}
-
-Task<Error> Steps::offer_another(const Sandbox& sandbox, const CheckpointId& refused, Error error) {
-  if (error.code == Code::not_found) error.code = Code::conflict;
-  if (error.code != Code::conflict && error.code != Code::internal) co_return error;
-  if (error.message.ends_with(unresponsive_at_pause)) co_return error;
-  const auto available = co_await find_available(sandbox);
-  for (const Checkpoint& other : available.value_or(std::vector<Checkpoint>())) {
-    if (other.id == refused) continue;
-    error.message += fmt::format("; the sandbox can be rolled back to checkpoint {}, of {}",
-                                 other.id.str(), to_rfc3339(other.taken_at));
-    break;
-  }
-  co_return error;
-}
-
-Task<Outcome> Steps::resume(const Sandbox& sandbox) {
-  // An earlier attempt may have got as far as a VM.
-  CO_TRY(co_await release(sandbox));
-  CO_TRY_LET(record, co_await amend(sandbox.id, [](Sandbox& latest, WallTime) {
-               if (latest.wanted == Wanted::running) ++latest.epoch;
-               return "";
-             }));
-  if (!record || record->wanted != Wanted::running) co_return record;
-
-  const CheckpointId from = record->rollback_to.value_or(record->head.value());
-  const auto restored = co_await restore(*record, from);
-  if (restored) {
-    co_return co_await amend(sandbox.id, [&](Sandbox& latest, WallTime now) {
-      return record_resumed(latest, from, *restored, now);
-    });
-  }
-  Error error = co_await offer_another(*record, from, restored.error());
-  if (record->rollback_to && !record->lifecycle.durable && record->head == from) {
-    error.message = "its present is dropped, as its durability is none, and " + error.message;
-  }
-  CO_TRY_LET(after, co_await amend(sandbox.id, [&](Sandbox& latest, WallTime now) {
-               return record_failed_resume(latest, error.message, now);
-             }));
-  if (!after || after->wanted == Wanted::gone) co_return after;
-  co_return Failure(error);
+  CO_TRY(co_await end_vm(sandbox));
+  co_return co_await database_->write_unsynced([&, now = now_()](Connection& db) -> Outcome {
+    TRY_LET(latest, database::find_sandbox(db, sandbox.id));
+    if (!latest || is_overtaken(sandbox, *latest)) return latest;
+    latest->node.reset();
+    TRY(database::update_sandbox(db, *latest, "", now));
+    return latest;
+  });
 }
 
 Task<Outcome> Steps::destroy(const Sandbox& sandbox) {
-  CO_TRY(co_await release(sandbox));
+  CO_TRY(co_await end_vm(sandbox));
   co_return co_await database_->write_unsynced([&, now = now_()](Connection& db) -> Outcome {
     TRY(database::record_ended(db, sandbox.id, now));
     return database::find_sandbox(db, sandbox.id);

@@ -38,7 +38,7 @@ Result<std::optional<Template>> find_own_template(Connection& db, const ProjectI
 }  // namespace
 
 Task<Result<Template>> resolve_template(const Parts& parts, ProjectId project, std::string name) {
-  CO_TRY_LET(status, co_await parts.node.status());
+  CO_TRY_LET(status, co_await parts.fleet.status());
   if (status.unready) co_return fail(Code::unavailable, "{}", *status.unready);
   const auto named = TemplateName::split(name);
   const std::string tag = named.tag.value_or(std::string(default_tag));
@@ -49,7 +49,7 @@ Task<Result<Template>> resolve_template(const Parts& parts, ProjectId project, s
     if (own) co_return std::move(*own);
   }
   std::vector<std::string> names;
-  for (Template& known : status.templates) {
+  for (Template& known : built_in_templates(status.backend.backend)) {
     const bool is_named = known.name == named.name || known.id.str() == named.name;
     if (is_named && tag == default_tag) co_return std::move(known);
     names.push_back(known.name);

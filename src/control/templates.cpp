@@ -80,9 +80,10 @@ Task<Result<TemplateView>> Templates::describe(ProjectId project, std::string na
 }
 
 Task<Result<std::vector<TemplateView>>> Templates::built_in(ProjectId project) {
-  CO_TRY_LET(status, co_await parts_.node.status());
+  CO_TRY_LET(status, co_await parts_.fleet.status());
   std::vector<TemplateView> views;
-  for (const Template& each : status.templates) {
+  if (status.unready) co_return views;
+  for (const Template& each : built_in_templates(status.backend.backend)) {
     CO_TRY_LET(view, co_await describe(project, each.name));
     if (view.kind == Template::Kind::built_in) views.push_back(std::move(view));
   }

@@ -37,7 +37,8 @@ Result<void> write_cached(Connection& db, const ProjectId& project, const std::s
                           const CheckpointId& disk, WallTime now);
 Result<size_t> clear_cache(Connection& db, const ProjectId& project);
 
-// Those that no replica has claimed. A single machine claims none, so it calls this only as it starts.
+// Those that no replica has claimed. A single machine claims none, so it calls this only as it
+// starts.
 Result<void> fail_unfinished_builds(Connection& db, const std::string& reason, WallTime now);
 
 // Forgets builds that were declared and never started, and steps that have long been of no use.

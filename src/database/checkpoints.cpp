@@ -124,11 +124,11 @@ Result<void> mark_deleting(Connection& db, const CheckpointId& id) {
                     {id.str()});
 }
 
-Result<size_t> erase_removed_checkpoints(Connection& db) {
-  TRY_LET(erased, db.query("DELETE FROM checkpoints WHERE state = 'deleting' AND NOT EXISTS "
-                           "(SELECT 1 FROM copies WHERE checkpoint_id = id) RETURNING id",
-                           {}));
-  return erased.size();
+Result<void> erase_removed_checkpoints(Connection& db) {
+  return db.execute(
+      "DELETE FROM checkpoints WHERE state = 'deleting' AND NOT EXISTS "
+      "(SELECT 1 FROM copies WHERE checkpoint_id = id)",
+      {});
 }
 
 }  // namespace airlock::database

@@ -38,7 +38,7 @@ Result<void> make_durable(Connection& db, const CheckpointId& id);
 
 Result<void> drop_from_history(Connection& db, const CheckpointId& id);
 Result<void> mark_deleting(Connection& db, const CheckpointId& id);
-// Those that are marked so, and of which no node has a copy left. Says how many.
-Result<size_t> erase_removed_checkpoints(Connection& db);
+// Those that are marked so, and of which no node has a copy left.
+Result<void> erase_removed_checkpoints(Connection& db);
 
 }  // namespace airlock::database

@@ -35,6 +35,14 @@ Result<std::vector<CheckpointId>> list_doomed_copies(Connection& db, const NodeI
                    parse_id<CheckpointId>);
 }
 
+Result<size_t> count_moving_from(Connection& db, const NodeId& node) {
+  TRY_LET(rows, db.query("SELECT COUNT(*) FROM copies JOIN checkpoints c ON c.id = checkpoint_id "
+                         "JOIN sandboxes s ON head = c.id WHERE copies.node_id = $1 AND "
+                         "uploaded_at IS NULL AND wanted = 'running' AND s.state = 'paused'",
+                         {node.str()}));
+  return rows[0].integer(0);
+}
+
 Result<std::vector<std::string>> list_lost_holders(Connection& db, const ProjectId& project) {
   return parse_all<std::string>(
       db.query("SELECT name FROM nodes n WHERE lost = 1 AND EXISTS (SELECT 1 FROM copies JOIN "

@@ -22,6 +22,8 @@ Result<void> add_copy(Connection& db, const CheckpointId& id, const NodeId& node
 Result<void> erase_copy(Connection& db, const CheckpointId& id, const NodeId& node);
 // Of checkpoints that are being deleted.
 Result<std::vector<CheckpointId>> list_doomed_copies(Connection& db, const NodeId& node);
+// Sandboxes that are to run elsewhere, and wait for the node to upload their state.
+Result<size_t> count_moving_from(Connection& db, const NodeId& node);
 // The names of lost nodes that may have any of the project's.
 Result<std::vector<std::string>> list_lost_holders(Connection& db, const ProjectId& project);
 

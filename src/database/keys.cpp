@@ -5,7 +5,9 @@
 namespace airlock::database {
 namespace {
 
-Result<WrappedKey> parse_key(const Row& row) { return WrappedKey{row.text(0), row.text(1), row.integer(2) != 0}; }
+Result<WrappedKey> parse_key(const Row& row) {
+  return WrappedKey{row.text(0), row.text(1), row.integer(2) != 0};
+}
 
 }  // namespace
 
@@ -15,7 +17,8 @@ std::string scope_of(const KeyHolder& holder) {
 
 Result<std::optional<WrappedKey>> find_wrapped_key(Connection& db, const KeyHolder& holder) {
   return parse_first(
-      db.query("SELECT wrapped, wrapped_by, disabled FROM archive_keys WHERE scope = $1", {scope_of(holder)}),
+      db.query("SELECT wrapped, wrapped_by, disabled FROM archive_keys WHERE scope = $1",
+               {scope_of(holder)}),
       parse_key);
 }
 

@@ -9,6 +9,11 @@ Result<void> migrate(Connection& connection, std::span<const Migration> migratio
   // Replicas may start at once, and an index of a large table takes a while.
   TRY(connection.begin_alone(5min));
   const OnExit undo([&] { connection.roll_back(); });
+  TRY(apply_migrations(connection, migrations));
+  return connection.commit();
+}
+
+Result<void> apply_migrations(Connection& connection, std::span<const Migration> migrations) {
   TRY(connection.run_script(
       "CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY, name TEXT NOT NULL)"));
 
@@ -32,7 +37,7 @@ Result<void> migrate(Connection& connection, std::span<const Migration> migratio
     TRY(connection.execute("INSERT INTO migrations (version, name) VALUES ($1, $2)",
                            {version, migration.name}));
   }
-  return connection.commit();
+  return ok();
 }
 
 }  // namespace airlock::database

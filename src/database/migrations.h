@@ -18,4 +18,7 @@ std::span<const Migration> schema();
 // Code::unsupported, and left as it is.
 Result<void> migrate(Connection& connection, std::span<const Migration> migrations);
 
+// The same, in a transaction of the caller's.
+Result<void> apply_migrations(Connection& connection, std::span<const Migration> migrations);
+
 }  // namespace airlock::database

@@ -46,11 +46,10 @@ Result<void> record_joined(Connection& db, const NodeId& id, const std::string& 
   // A node that was removed may still run sandboxes that others have taken over. Only a single
   // machine that has become a node is new, and has some of its own.
   TRY_LET(is_expected, has_sandboxes(db, id));
-  TRY_LET(joined,
-          db.query("INSERT INTO nodes (id, name, public_key, seen_at, fenced) "
-                   "VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE SET name = $2 "
-                   "WHERE nodes.public_key = $3 RETURNING id",
-                   {id.str(), name, public_key, unix_ms(now), int64_t{!is_expected}}));
+  TRY_LET(joined, db.query("INSERT INTO nodes (id, name, public_key, seen_at, fenced) "
+                           "VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE SET name = $2 "
+                           "WHERE nodes.public_key = $3 RETURNING id",
+                           {id.str(), name, public_key, unix_ms(now), int64_t{!is_expected}}));
   if (!joined.empty()) return ok();
   return fail(Code::forbidden,
               "node {} first joined with another key: put its state/node.key back, or "
@@ -60,13 +59,12 @@ Result<void> record_joined(Connection& db, const NodeId& id, const std::string& 
 
 Result<Grant> renew_lease(Connection& db, const NodeId& id, const Renewal& renewal,
                           std::chrono::milliseconds lease, WallTime now) {
-  TRY_LET(renewed,
-          db.query("UPDATE nodes SET beat = beat + 1, fenced = 0, lost = 0, address = $2, "
-                   "status = $3, lease_ms = $4, seen_at = $5, leaving = $6 "
-                   "WHERE id = $1 AND (fenced = 0 OR beat = $7) RETURNING id",
-                   {id.str(), renewal.address, json::serialize(to_json(renewal.status)),
-                    int64_t{lease.count()}, unix_ms(now), int64_t{renewal.leaving},
-                    renewal.cleared_for.value_or(-1)}));
+  TRY_LET(renewed, db.query("UPDATE nodes SET beat = beat + 1, fenced = 0, lost = 0, address = $2, "
+                            "status = $3, lease_ms = $4, seen_at = $5, leaving = $6 "
+                            "WHERE id = $1 AND (fenced = 0 OR beat = $7) RETURNING id",
+                            {id.str(), renewal.address, json::serialize(to_json(renewal.status)),
+                             int64_t{lease.count()}, unix_ms(now), int64_t{renewal.leaving},
+                             renewal.cleared_for.value_or(-1)}));
   if (renewed.empty()) {
     TRY_LET(node, find_node(db, id));
     if (!node) return fail(Code::not_found, "node {} has been removed from the cluster", id.str());
@@ -97,7 +95,8 @@ Result<bool> record_lost(Connection& db, const NodeId& id, int64_t beat) {
 }
 
 Result<void> erase_node(Connection& db, const NodeId& id) {
-  TRY_LET(erased, db.query("DELETE FROM nodes WHERE id = $1 AND lost = 1 RETURNING id", {id.str()}));
+  TRY_LET(erased,
+          db.query("DELETE FROM nodes WHERE id = $1 AND lost = 1 RETURNING id", {id.str()}));
   if (erased.empty()) return fail(Code::conflict, "node {} has just renewed its lease", id.str());
   return db.execute("DELETE FROM copies WHERE node_id = $1", {id.str()});
 }

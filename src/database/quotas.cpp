@@ -41,11 +41,12 @@ Result<void> write_quota(Connection& db, const ProjectId& project, const Quota& 
 }
 
 Result<Usage> read_usage(Connection& db, const ProjectId& project) {
-  TRY_LET(rows,
-          db.query("SELECT SUM(CASE WHEN is_builder = 0 AND companion_of IS NULL THEN 1 ELSE 0 END), "
-                   "SUM(vcpus), SUM(memory_mib) FROM sandboxes "
-                   "WHERE project_id = $1 AND wanted = 'running'",
-                   {project.str()}));
+  TRY_LET(
+      rows,
+      db.query("SELECT SUM(CASE WHEN is_builder = 0 AND companion_of IS NULL THEN 1 ELSE 0 END), "
+               "SUM(vcpus), SUM(memory_mib) FROM sandboxes "
+               "WHERE project_id = $1 AND wanted = 'running'",
+               {project.str()}));
   return Usage{rows[0].integer(0), rows[0].integer(1), rows[0].integer(2)};
 }
 

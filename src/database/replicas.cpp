@@ -59,10 +59,10 @@ Result<std::string> update_shared_value(Connection& db, const std::string& name,
   }
   TRY_LET(value, update(std::move(present)));
   TRY_LET(stored, sealed(db, std::nullopt, value, context));
-  TRY(db.execute(
-      "INSERT INTO cluster_values (name, value) VALUES ($1, $2) "
-      "ON CONFLICT (name) DO UPDATE SET value = $2",
-      {name, stored}));
+  TRY(
+      db.execute("INSERT INTO cluster_values (name, value) VALUES ($1, $2) "
+                 "ON CONFLICT (name) DO UPDATE SET value = $2",
+                 {name, stored}));
   return std::move(value);
 }
 

@@ -82,7 +82,7 @@ Result<Sandbox> parse_sandbox(const Row& row) {
                  .template_name = row.text(37),
                  .is_builder = row.integer(38) != 0,
                  .companion_of = std::move(companion_of),
-.node = std::move(node)};
+                 .node = std::move(node)};
 }
 
 Result<KeyedSandbox> parse_keyed_sandbox(const Row& row) {
@@ -184,10 +184,11 @@ Result<std::vector<Sandbox>> list_unsettled(Connection& db) {
 }
 
 Result<std::vector<SandboxId>> list_unclaimed_builders(Connection& db) {
-  return parse_all(db.query("SELECT id FROM sandboxes WHERE is_builder = 1 AND wanted <> 'gone' AND "
-                            "NOT EXISTS (SELECT 1 FROM claims WHERE subject = 'builder ' || id)",
-                            {}),
-                   parse_id<SandboxId>);
+  return parse_all(
+      db.query("SELECT id FROM sandboxes WHERE is_builder = 1 AND wanted <> 'gone' AND "
+               "NOT EXISTS (SELECT 1 FROM claims WHERE subject = 'builder ' || id)",
+               {}),
+      parse_id<SandboxId>);
 }
 
 Result<std::vector<Sandbox>> list_overdue(Connection& db, WallTime now) {

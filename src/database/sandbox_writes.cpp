@@ -115,7 +115,8 @@ Result<void> update_sandbox(Connection& db, const Sandbox& sandbox, const std::s
        value_of(crashes.last_at),
        crashes.last_reason,
        sandbox.trouble,
-       int64_t{pause.deadline_counts}, value_of(sandbox.node)}));
+       int64_t{pause.deadline_counts},
+       value_of(sandbox.node)}));
   if (sandbox.state == SandboxState::paused) {
     TRY_LET(companion, find_companion(db, sandbox.id));
     if (companion) TRY(want_gone(db, companion->id, "its sandbox was paused", now));

@@ -455,7 +455,7 @@ constexpr std::array migrations = {Migration{"accounts and sandboxes", accounts_
                                    Migration{"previews", previews},
                                    Migration{"templates", templates},
                                    Migration{"secrets", secrets},
-Migration{"cluster", cluster}};
+                                   Migration{"cluster", cluster}};
 
 }  // namespace
 

@@ -67,6 +67,8 @@ class Gateway {
       return parse_configure(message).and_then([this](const auto& c) { return configure(c); });
     if (type == "enforce")
       return parse_enforce(message).map([this](auto rights) { enforce(std::move(rights)); });
+    if (type == "lease")
+      return parse_lease(message).map([this](auto until) { extend_lease(until); });
     if (type == "loan") return shared_.borrower.take_answer(message);
     if (type == "roots") return shared_.certifier.take_roots(fields.required_string("pem"));
     if (type == "certificate") {
@@ -91,10 +93,33 @@ class Gateway {
     return ok();
   }
 
-  void enforce(egress::Rights rights) {
-    shared_.rights = std::move(rights);
+  void extend_lease(Deadline until) {
+    const bool is_watched = lease_ && !shared_.lapsed;
+    lease_ = std::max(lease_.value_or(until), until);
+    if (is_watched) return;
+    set_lapsed(steady_now() >= *lease_);
+    if (!shared_.lapsed) spawn(executor_, watch_lease());
+  }
+
+  Task<void> watch_lease() {
+    while (steady_now() < *lease_) co_await sleep_until(*lease_);
+    set_lapsed(true);
+  }
+
+  // Another node may be about to run this sandbox.
+  void set_lapsed(bool lapsed) {
+    if (std::exchange(shared_.lapsed, lapsed) != lapsed) put_in_force();
+  }
+
+  void put_in_force() {
+    shared_.rights = shared_.lapsed ? egress::Rights() : rights_;
     tcp_.reconsider();
     udp_.reconsider();
+  }
+
+  void enforce(egress::Rights rights) {
+    rights_ = std::move(rights);
+    put_in_force();
     if (std::exchange(serving_, true)) return;
     spawn(executor_, or_give_up(tcp_.serve()));
     spawn(executor_, or_give_up(udp_.serve()));
@@ -121,6 +146,8 @@ class Gateway {
   Shared shared_;
   Tcp tcp_;
   Udp udp_;
+  egress::Rights rights_;
+  std::optional<Deadline> lease_;
   bool serving_ = false;
 };
 

@@ -15,7 +15,8 @@ struct Descriptors {
 };
 
 // Serves one guest, and ends the process if that fails. Until it has been given rights, what the
-// guest sends waits in the kernel. While the node is away, the last rights hold.
+// guest sends waits in the kernel. While the node is away, the last rights hold, in a
+// cluster until its lease runs out.
 Task<void> serve(Descriptors descriptors);
 
 }  // namespace airlock::gateway

@@ -78,6 +78,17 @@ Result<egress::Rights> parse_enforce(const json::object& message) {
   return rights;
 }
 
+json::object lease_message(Deadline until) {
+  return {{"type", "lease"}, {"until", until.time_since_epoch() / 1ms}};
+}
+
+Result<Deadline> parse_lease(const json::object& message) {
+  Fields fields(message);
+  const std::chrono::milliseconds until(fields.required_integer("until", 0, INT64_MAX / 1'000'000));
+  TRY(fields.check());
+  return Deadline(until);
+}
+
 Task<Result<void>> Wire::send(json::object message) {
   const std::string line = json::serialize(message) + "\n";
   const auto turn = co_await sending_.lock();

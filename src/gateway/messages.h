@@ -17,6 +17,7 @@
 //   certificate {host, pem}                  roots                -> roots
 //   roots {pem}                              borrow {loan, ...}   -> loan
 //   loan {loan, ...}
+//   lease {until}
 //
 // A gateway that does not understand a message exits, and is replaced by one of the node's build.
 namespace airlock::gateway {
@@ -45,6 +46,10 @@ Result<Configuration> parse_configure(const json::object& message);
 
 json::object enforce_message(const egress::Rights& rights);
 Result<egress::Rights> parse_enforce(const json::object& message);
+
+// Node and gateway read the same monotonic clock.
+json::object lease_message(Deadline until);
+Result<Deadline> parse_lease(const json::object& message);
 
 // One task may receive while any number send.
 class Wire {

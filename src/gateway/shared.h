@@ -35,10 +35,11 @@ struct Shared {
              .port = destination.port,
              .method = std::string(method),
              .path = std::string(path),
-             .reason = std::string(reason)});
+             .reason = std::string(lapsed && reason != "allowed" ? "lease-expired" : reason)});
   }
 
   egress::Rights rights;
+  bool lapsed = false;  // The node's lease has, and so there are no rights.
   std::vector<egress::Cidr> allow_private;
 
   // Apart, so that a flood of refused names cannot push an allowed one out.

@@ -52,16 +52,16 @@ Result<Fd> open_socket(const addrinfo& candidate) {
   return socket;
 }
 
-Result<Address> bound_address(const Fd& socket) {
+Result<Address> address_by(int (*ask)(int, sockaddr*, socklen_t*), const Fd& socket) {
   sockaddr_storage storage{};
   auto* address = reinterpret_cast<sockaddr*>(&storage);
   socklen_t size = sizeof storage;
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};
-  if (getsockname(socket.get(), address, &size) != 0 ||
+  if (ask(socket.get(), address, &size) != 0 ||
       getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
                   NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
-    return fail_errno("read the bound address");
+    return fail_errno("read a socket's address");
   }
   return Address{host.data(), parse_integer<uint16_t>(port.data()).value()};
 }
@@ -74,17 +74,24 @@ Result<Listener> listen_at(const addrinfo& candidate) {
     if (errno != EADDRINUSE) return Failure(error_from_errno(errno));
     return fail(Code::conflict, "the port is already in use; stop what has it, or choose another");
   }
-  TRY_LET(address, bound_address(socket));
+  TRY_LET(address, address_by(getsockname, socket));
   return Listener{std::move(socket), std::move(address)};
 }
 
+std::string digits_of(const addrinfo& candidate) {
+  std::array<char, NI_MAXHOST> digits{};
+  getnameinfo(candidate.ai_addr, candidate.ai_addrlen, digits.data(), digits.size(), nullptr, 0,
+              NI_NUMERICHOST);
+  return digits.data();
+}
+
+Task<Result<Candidates>> find(const Address& address) {
+  if (auto numeric = look_up(address, AI_NUMERICHOST)) co_return numeric;
+  co_return co_await look_up_workers().run([&] { return look_up(address, 0); });
+}
+
 Task<Result<Fd>> connect_at(const addrinfo& candidate, const Vetting& vet) {
-  if (vet) {
-    std::array<char, NI_MAXHOST> digits{};
-    getnameinfo(candidate.ai_addr, candidate.ai_addrlen, digits.data(), digits.size(), nullptr, 0,
-                NI_NUMERICHOST);
-    CO_TRY(vet(digits.data()));
-  }
+  if (vet) CO_TRY(vet(digits_of(candidate)));
   CO_TRY_LET(socket, open_socket(candidate));
   int error = connect(socket.get(), candidate.ai_addr, candidate.ai_addrlen) == 0 ? 0 : errno;
   if (error == EINPROGRESS) {
@@ -123,6 +130,14 @@ std::string Address::str() const {
   return fmt::format("{}:{}", host, port);
 }
 
+Result<Address> peer_of(const Fd& socket) { return address_by(getpeername, socket); }
+
+void limit_silence(const Fd& socket, Duration limit) {
+  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, std::max(1, static_cast<int>(limit / 2s)));
+  set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+  set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, static_cast<int>(limit / 1ms));
+}
+
 Result<Listener> listen_on(std::string_view host_and_port) {
   TRY_LET(address, Address::parse(host_and_port));
   TRY_LET(candidates, look_up(address, 0));
@@ -136,9 +151,17 @@ Result<Listener> listen_on(std::string_view host_and_port) {
   }
 }
 
+Task<Result<std::vector<Address>>> addresses_of(Address address) {
+  CO_TRY_LET(candidates, co_await find(address));
+  std::vector<Address> all;
+  for (const addrinfo* each = candidates.get(); each != nullptr; each = each->ai_next) {
+    all.push_back({digits_of(*each), address.port});
+  }
+  co_return all;
+}
+
 Task<Result<Fd>> connect_to(Address address, Vetting vet) {
-  auto candidates = look_up(address, AI_NUMERICHOST);
-  if (!candidates) candidates = co_await look_up_workers().run([&] { return look_up(address, 0); });
+  const auto candidates = co_await find(address);
   if (!candidates) co_return Failure(candidates.error());
   for (const addrinfo* candidate = candidates->get();; candidate = candidate->ai_next) {
     auto socket = co_await connect_at(*candidate, vet);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/fd.h"
 #include "base/result.h"
@@ -28,8 +29,15 @@ struct Listener {
 // Needs no event loop, so it can come before privileges are dropped. Blocks to look a name up.
 Result<Listener> listen_on(std::string_view host_and_port);
 
+Result<Address> peer_of(const Fd& socket);
+// Has the connection fail once its peer has not answered for that long.
+void limit_silence(const Fd& socket, Duration limit);
+
 // Is given each address that a name has, in digits, and fails for those that must not be reached.
 using Vetting = std::function<Result<void>(const std::string& address)>;
+
+// Each that the name has, in digits.
+Task<Result<std::vector<Address>>> addresses_of(Address address);
 
 // Has no deadline of its own.
 Task<Result<Fd>> connect_to(Address address, Vetting vet = {});

@@ -37,6 +37,10 @@ std::string private_pem_of(EVP_PKEY* key) {
       [&](BIO* out) { PEM_write_bio_PrivateKey(out, key, nullptr, nullptr, 0, nullptr, nullptr); });
 }
 
+KeyPair pair_of(EVP_PKEY* key) {
+  return {private_pem_of(key), written_by([&](BIO* out) { PEM_write_bio_PUBKEY(out, key); })};
+}
+
 struct Signer {
   X509* certificate;  // Null if it signs its own.
   EVP_PKEY* key;
@@ -82,8 +86,13 @@ struct CertificateAuthority::State {
 Result<KeyPair> make_key_pair() {
   const auto key = generate_key();
   if (!key) return failure(Code::internal, "make a key");
-  return KeyPair{private_pem_of(key.get()),
-                 written_by([&](BIO* out) { PEM_write_bio_PUBKEY(out, key.get()); })};
+  return pair_of(key.get());
+}
+
+Result<KeyPair> key_pair_of(std::string_view private_key) {
+  const auto key = read_private_key(private_key);
+  if (!key) return failure(Code::invalid_argument, "read a key");
+  return pair_of(key.get());
 }
 
 Result<CertificateAuthority> CertificateAuthority::create(std::string_view title,
@@ -144,8 +153,14 @@ Result<std::string> CertificateAuthority::issue_wildcard(std::string_view domain
   return issue_for(domain, fmt::format("DNS:{0},DNS:*.{0}", domain), public_key);
 }
 
+Result<std::string> CertificateAuthority::issue_member(std::string_view name,
+                                                       std::string_view public_key) const {
+  return issue_for(name, fmt::format("DNS:{}", name), public_key, true);
+}
+
 Result<std::string> CertificateAuthority::issue_for(std::string_view host, std::string names,
-                                                    std::string_view public_key) const {
+                                                    std::string_view public_key,
+                                                    bool is_member) const {
   constexpr size_t max_common_name = 64;
   // A comma would add another name to the extension.
   if (host.empty() || host.size() > 253 || public_key.size() > 1024 ||
@@ -157,10 +172,10 @@ Result<std::string> CertificateAuthority::issue_for(std::string_view host, std::
   if (!key) return failure(Code::invalid_argument, "read a public key");
 
   TRY_LET(leaf, sign(std::string(host.size() <= max_common_name ? host : "a long name"), key.get(),
-                     leaf_lifetime,
+                     is_member ? authority_lifetime : leaf_lifetime,
                      {{NID_basic_constraints, "critical,CA:FALSE"},
                       {NID_key_usage, "critical,digitalSignature"},
-                      {NID_ext_key_usage, "serverAuth"},
+                      {NID_ext_key_usage, is_member ? "serverAuth,clientAuth" : "serverAuth"},
                       {NID_subject_alt_name, std::move(names)},
                       {NID_subject_key_identifier, "hash"},
                       {NID_authority_key_identifier, "keyid:always"}},

@@ -15,6 +15,7 @@ struct KeyPair {
   std::string public_key;
 };
 Result<KeyPair> make_key_pair();
+Result<KeyPair> key_pair_of(std::string_view private_key);
 
 class CertificateAuthority {
  public:
@@ -38,11 +39,13 @@ class CertificateAuthority {
   // For the domain, and every name one label beneath it.
   Result<std::string> issue_wildcard(std::string_view domain, std::string_view public_key) const;
 
+  // For both ends of mutual TLS. It lasts as long as the authority.
+  Result<std::string> issue_member(std::string_view name, std::string_view public_key) const;
   bool is_only_for(std::string_view domain) const;
 
  private:
   Result<std::string> issue_for(std::string_view host, std::string names,
-                                std::string_view public_key) const;
+                                std::string_view public_key, bool is_member = false) const;
 
   struct State;
   explicit CertificateAuthority(std::shared_ptr<const State> state) : state_(std::move(state)) {}

@@ -1,5 +1,7 @@
 #include "net/tls.h"
 
+#include <array>
+
 #include "base/units.h"
 #include "net/openssl.h"
 
@@ -18,6 +20,52 @@ Result<std::shared_ptr<SSL_CTX>> make_context(const SSL_METHOD* method) {
   SSL_CTX_set_session_cache_mode(context.get(), SSL_SESS_CACHE_OFF);
   SSL_CTX_set_num_tickets(context.get(), 0);
   return context;
+}
+
+Result<void> verify_by(const std::shared_ptr<SSL_CTX>& context, std::string_view roots) {
+  SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
+  X509_STORE* store = SSL_CTX_get_cert_store(context.get());
+  X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
+
+  const auto text = reading(roots);
+  size_t count = 0;
+  for (; const auto root = read_certificate(text.get()); ++count) {
+    X509_STORE_add_cert(store, root.get());
+  }
+  const bool reached_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+  ERR_clear_error();
+  if (count == 0 || !reached_end) {
+    return fail(Code::invalid_argument, "it must hold certificates in PEM, each of them whole");
+  }
+  return ok();
+}
+
+Result<void> show(const std::shared_ptr<SSL_CTX>& context, std::string_view certificate,
+                  std::string_view private_key) {
+  const auto text = reading(certificate);
+  const auto leaf = read_certificate(text.get());
+  const auto key = read_private_key(private_key);
+  if (!leaf || !key || SSL_CTX_use_certificate(context.get(), leaf.get()) != 1 ||
+      SSL_CTX_use_PrivateKey(context.get(), key.get()) != 1 ||
+      SSL_CTX_check_private_key(context.get()) != 1) {
+    return failure(Code::invalid_argument, "read a certificate and its key");
+  }
+  while (const auto issuer = read_certificate(text.get())) {
+    if (SSL_CTX_add1_chain_cert(context.get(), issuer.get()) != 1) {
+      return failure(Code::invalid_argument, "read a certificate's chain");
+    }
+  }
+  ERR_clear_error();
+  return ok();
+}
+
+std::string name_of_client(SSL* ssl) {
+  const X509* certificate = SSL_get0_peer_certificate(ssl);
+  if (certificate == nullptr || SSL_get_verify_result(ssl) != X509_V_OK) return "";
+  std::array<char, 128> name{};
+  X509_NAME_get_text_by_NID(X509_get_subject_name(certificate), NID_commonName, name.data(),
+                            name.size());
+  return name.data();
 }
 
 std::string alpn_list(const std::vector<std::string>& protocols) {
@@ -70,7 +118,8 @@ class TlsStream final : public Stream {
     unsigned size = 0;
     SSL_get0_alpn_selected(self->ssl(), &name, &size);
     std::string protocol(name, name + size);
-    co_return Secured{std::move(self), std::move(protocol)};
+    std::string peer = SSL_is_server(self->ssl()) == 1 ? name_of_client(self->ssl()) : "";
+    co_return Secured{std::move(self), std::move(protocol), std::move(peer)};
   }
 
   // Whatever a read has to say to the peer goes with the next write, so that it never waits for
@@ -152,21 +201,15 @@ class TlsStream final : public Stream {
 
 Result<TlsTrust> TlsTrust::from_pem(std::string_view roots) {
   TRY_LET(context, make_context(TLS_client_method()));
-  SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
-  X509_STORE* store = SSL_CTX_get_cert_store(context.get());
-  X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
-
-  const auto text = reading(roots);
-  size_t count = 0;
-  for (; const auto root = read_certificate(text.get()); ++count) {
-    X509_STORE_add_cert(store, root.get());
-  }
-  const bool reached_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
-  ERR_clear_error();
-  if (count == 0 || !reached_end) {
-    return fail(Code::invalid_argument, "it must hold certificates in PEM, each of them whole");
-  }
+  TRY(verify_by(context, roots));
   return TlsTrust{std::move(context)};
+}
+
+Result<TlsTrust> TlsTrust::mutual(std::string_view roots, std::string_view certificate,
+                                  std::string_view private_key) {
+  TRY_LET(trust, from_pem(roots));
+  TRY(show(trust.context, certificate, private_key));
+  return trust;
 }
 
 Result<TlsTrust> TlsTrust::of_anyone() {
@@ -178,21 +221,15 @@ Result<TlsIdentity> TlsIdentity::from_pem(std::string_view certificate,
                                           std::string_view private_key) {
   TRY_LET(context, make_context(TLS_server_method()));
   SSL_CTX_set_alpn_select_cb(context.get(), choose_protocol, nullptr);
-  const auto text = reading(certificate);
-  const auto leaf = read_certificate(text.get());
-  const auto key = read_private_key(private_key);
-  if (!leaf || !key || SSL_CTX_use_certificate(context.get(), leaf.get()) != 1 ||
-      SSL_CTX_use_PrivateKey(context.get(), key.get()) != 1 ||
-      SSL_CTX_check_private_key(context.get()) != 1) {
-    return failure(Code::invalid_argument, "read a certificate and its key");
-  }
-  while (const auto issuer = read_certificate(text.get())) {
-    if (SSL_CTX_add1_chain_cert(context.get(), issuer.get()) != 1) {
-      return failure(Code::invalid_argument, "read a certificate's chain");
-    }
-  }
-  ERR_clear_error();
+  TRY(show(context, certificate, private_key));
   return TlsIdentity{std::move(context)};
+}
+
+Result<TlsIdentity> TlsIdentity::mutual(std::string_view roots, std::string_view certificate,
+                                        std::string_view private_key) {
+  TRY_LET(identity, from_pem(certificate, private_key));
+  TRY(verify_by(identity.context, roots));
+  return identity;
 }
 
 Task<Result<Secured>> connect_tls(StreamPtr transport, TlsTrust trust, std::string host,

@@ -19,6 +19,9 @@ struct TlsTrust {
 
   // Verifies nothing: for a transport that can lead only to one peer.
   static Result<TlsTrust> of_anyone();
+  // The same as from_pem(), for a client that shows a certificate of its own.
+  static Result<TlsTrust> mutual(std::string_view roots, std::string_view certificate,
+                                 std::string_view private_key);
 
   std::shared_ptr<ssl_ctx_st> context;
 };
@@ -27,6 +30,9 @@ struct TlsTrust {
 struct TlsIdentity {
   // Any certificates after the first are its chain.
   static Result<TlsIdentity> from_pem(std::string_view certificate, std::string_view private_key);
+  // Asks clients for a certificate from these roots. One that shows none is served, with no `peer`.
+  static Result<TlsIdentity> mutual(std::string_view roots, std::string_view certificate,
+                                    std::string_view private_key);
 
   std::shared_ptr<ssl_ctx_st> context;
 };
@@ -35,6 +41,7 @@ struct TlsIdentity {
 struct Secured {
   StreamPtr stream;
   std::string protocol;  // What ALPN agreed on, or nothing.
+  std::string peer;      // The common name of a client's verified certificate, or nothing.
 };
 
 // Neither handshake has a deadline of its own.

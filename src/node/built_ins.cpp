@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/workers.h"
+#include "model/cluster/placement.h"
 #include "model/templates/build.h"
 #include "supervisor/assets.h"
 
@@ -45,6 +46,15 @@ Result<Template> BuiltIns::describe(const TemplateId& id) const {
   const auto found = std::ranges::find(all_, id, &Template::id);
   if (found == all_.end()) return fail(Code::not_found, "this node has no template {}", id.str());
   return *found;
+}
+
+std::map<std::string, std::optional<CheckpointId>> BuiltIns::stocks() const {
+  std::map<std::string, std::optional<CheckpointId>> all;
+  for (const auto& [key, variant] : variants_) {
+    auto& checkpoint = all[stock_of(key.first, key.second)];
+    if (variant->outcome && *variant->outcome) checkpoint = (*variant->outcome)->checkpoint;
+  }
+  return all;
 }
 
 Task<Result<Preparation>> BuiltIns::prepare(TemplateId id, Size size) {

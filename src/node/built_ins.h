@@ -16,7 +16,8 @@ class BuiltIns : public std::enable_shared_from_this<BuiltIns> {
   BuiltIns(Host host, BootedTemplate base);
 
   const BootedTemplate& base() const { return base_; }
-  const std::vector<Template>& all() const { return all_; }
+  // Each size that is ready, with its checkpoint, or being made ready. By stock_of().
+  std::map<std::string, std::optional<CheckpointId>> stocks() const;
 
   // As Service::prepare_template().
   Task<Result<Preparation>> prepare(TemplateId id, Size size);

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/file.h"
 #include "base/log.h"
 #include "base/on_exit.h"
+#include "base/workers.h"
+#include "model/cluster/placement.h"
 #include "node/built_ins.h"
 #include "node/egress/gateways.h"
 #include "node/leftovers.h"
@@ -19,6 +22,8 @@ namespace {
 
 // A restore is bound by the CPU: more at once would only make each of them late.
 const size_t max_restores = 2 * std::max(2U, std::thread::hardware_concurrency());
+
+constexpr size_t max_burials = 10'000;
 
 pb::Identity identity_of(const StartSandbox& sandbox) {
   pb::Identity identity;
@@ -81,6 +86,8 @@ Task<Result<void>> Node::bring_up(Listener& listener) {
   CO_TRY_LET(runtimes, co_await listener.runtimes_in_use());
   CO_TRY(
       co_await collect_unused(host, built_ins_->base(), adopted, templates_, std::move(runtimes)));
+  CO_TRY_LET(installed, co_await offload([&] { return list_folder(host.layout.runtimes()); }));
+  runtimes_ = installed;
   co_return co_await start_warming();
 }
 
@@ -226,6 +233,9 @@ Task<Result<void>> Node::provide_vm(Held& held, const StartSandbox& sandbox) {
 
 Task<Result<void>> Node::start(StartSandbox sandbox) {
   if (unready_) co_return fail(Code::unavailable, "{}", *unready_);
+  if (const auto dead = buried_.find(sandbox.id);
+      dead != buried_.end() && dead->second >= sandbox.epoch)
+    co_return killed_while_starting();
   const auto [place, fresh] = held_.try_emplace(sandbox.id, std::make_shared<Held>());
   const auto held = place->second;
   if (fresh) held->epoch = sandbox.epoch;
@@ -329,13 +339,24 @@ Task<Result<void>> Node::end(SandboxId id, HeldPtr held, Disk disk) {
   if (held->instance && disk == Disk::removed) CO_TRY(co_await held->instance->destroy());
   if (held->instance && disk == Disk::kept) {
     CO_TRY_LET(place, co_await held->instance->set_aside());
-    log::warn("the database does not know sandbox {}; its disk is kept in {}", id.str(), place);
+    log::warn("the database does not have sandbox {} on this node; its disk is kept in {}",
+              id.str(), place);
   }
   forget(id, *held);
   co_return ok();
 }
 
+void Node::bury(const SandboxId& id, Epoch epoch) {
+  const auto [place, is_new] = buried_.try_emplace(id, epoch);
+  place->second = std::max(place->second, epoch);
+  if (is_new) burials_.push_back(id);
+  if (burials_.size() <= max_burials) return;
+  buried_.erase(burials_.front());
+  burials_.pop_front();
+}
+
 Task<Result<void>> Node::destroy(SandboxId id, Epoch epoch) {
+  bury(id, epoch);
   const auto place = held_.find(id);
   if (place == held_.end()) co_return ok();
   if (place->second->epoch > epoch) {
@@ -344,10 +365,25 @@ Task<Result<void>> Node::destroy(SandboxId id, Epoch epoch) {
   co_return co_await end(id, place->second, Disk::removed);
 }
 
-Task<Result<void>> Node::set_aside(SandboxId id) {
+Task<Result<void>> Node::set_aside(SandboxId id, Epoch epoch) {
   const auto place = held_.find(id);
-  if (place == held_.end()) co_return ok();
+  if (place == held_.end() || place->second->epoch != epoch) co_return ok();
   co_return co_await end(id, place->second, Disk::kept);
+}
+
+Task<Result<void>> Node::set_all_aside() {
+  while (!held_.empty()) {
+    const auto [id, held] = *held_.begin();
+    CO_TRY(co_await end(id, held, Disk::kept));
+  }
+  co_return ok();
+}
+
+void Node::extend_lease(Deadline until) {
+  config_.host.gateways->lease = until;
+  for (const auto& [id, held] : held_) {
+    if (held->instance) held->instance->gateway()->notice_lease();
+  }
 }
 
 Task<Result<std::vector<HeldSandbox>>> Node::list() {
@@ -364,17 +400,27 @@ Task<Result<std::vector<HeldSandbox>>> Node::list() {
   co_return sandboxes;
 }
 
-Task<Result<Status>> Node::status() {
-  co_return Status{.backend = backend_,
-                   .templates = built_ins_ ? built_ins_->all() : std::vector<Template>(),
-                   .unready = unready_,
-                   .memory_capacity_mib = config_.memory_capacity_mib,
-                   .memory_admitted_mib = admitted_mib_,
-                   .sandboxes = held_.size() - waiting_,
-                   .warm_vms = warm_pools_ ? warm_pools_->size() : 0,
-                   .pool_hits = pool_hits_,
-                   .pool_misses = pool_misses_,
-                   .cgroup_limits = cgroup_limits_};
+Task<Result<NodeStatus>> Node::status() {
+  NodeStatus status{.backend = backend_,
+                    .unready = unready_,
+                    .memory_capacity_mib = config_.memory_capacity_mib,
+                    .memory_admitted_mib = admitted_mib_,
+                    .sandboxes = held_.size() - waiting_,
+                    .pool_hits = pool_hits_,
+                    .pool_misses = pool_misses_,
+                    .cgroup_limits = cgroup_limits_,
+                    .machine = machine_of(backend_.backend, supervisor::machine_version),
+                    .runtimes = runtimes_};
+  if (!warm_pools_) co_return status;
+  status.warm_vms = warm_pools_->size();
+  for (const auto& [checkpoint, count] : warm_pools_->sizes())
+    status.stock[checkpoint.str()] = count;
+  for (const auto& [stock, checkpoint] : built_ins_->stocks()) {
+    const auto warm =
+        checkpoint ? status.stock.extract(checkpoint->str()) : decltype(status.stock)::node_type();
+    status.stock[stock] = warm ? warm.mapped() : 0;
+  }
+  co_return status;
 }
 
 Task<Result<std::unique_ptr<channel::Stream>>> Node::open(SandboxId id, Use use) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <set>
@@ -52,13 +53,19 @@ class Node final : public Service {
   // cancelled.
   Task<void> shutdown();
 
+  // In a cluster. Gateways pass nothing after this, whatever becomes of this process. It can be
+  // called at any time.
+  void extend_lease(Deadline until);
+  // For a node that was lost: also those that are starting.
+  Task<Result<void>> set_all_aside();
+
   Task<Result<void>> start(StartSandbox sandbox) override;
   Task<Result<Preparation>> prepare_template(TemplateId id, Size size) override;
   Task<Result<void>> enforce(SandboxId id, Epoch epoch, egress::Rights rights) override;
   Task<Result<std::vector<SandboxDecisions>>> take_decisions(
       std::optional<SandboxId> sandbox) override;
   Task<Result<void>> destroy(SandboxId id, Epoch epoch) override;
-  Task<Result<void>> set_aside(SandboxId id) override;
+  Task<Result<void>> set_aside(SandboxId id, Epoch epoch) override;
   Task<Result<std::vector<HeldSandbox>>> list() override;
   Task<Result<TakenCheckpoint>> checkpoint(TakeCheckpoint request) override;
   Task<Result<void>> carry_on(SandboxId id, Epoch epoch) override;
@@ -70,7 +77,7 @@ class Node final : public Service {
   Task<Result<void>> set_checkpoint_aside(CheckpointId id) override;
   Task<Result<void>> wipe_free_space() override;
   ArchiveService& archive() override;
-  Task<Result<Status>> status() override;
+  Task<Result<NodeStatus>> status() override;
   Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId id, Use use) override;
 
  private:
@@ -103,6 +110,7 @@ class Node final : public Service {
   enum class Disk { removed, kept };
   Task<Result<void>> end(SandboxId id, HeldPtr held, Disk disk);
   void forget(const SandboxId& id, Held& held);
+  void bury(const SandboxId& id, Epoch epoch);
 
   Config config_;
   Listener* listener_ = nullptr;
@@ -117,6 +125,10 @@ class Node final : public Service {
   std::multimap<SandboxId, CheckpointId> fetching_;
 
   std::map<SandboxId, HeldPtr> held_;
+  // The newest epochs that were destroyed, for a start() that has been long on its way.
+  std::map<SandboxId, Epoch> buried_;
+  std::deque<SandboxId> burials_;
+  std::vector<std::string> runtimes_;
   uint64_t admitted_mib_ = 0;
   size_t waiting_ = 0;
   size_t restoring_ = 0;

@@ -53,4 +53,9 @@ Task<Result<Blueprint>> open_origin(const Host& host, Archiver& archiver,
   co_return blueprint;
 }
 
+std::string machine_of(Backend backend, int64_t machine_version) {
+  static const std::string cpu = vmm::cpu_signature();
+  return fmt::format("{} (machine version {}) on {}", to_string(backend), machine_version, cpu);
+}
+
 }  // namespace airlock::node

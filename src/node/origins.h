@@ -15,4 +15,7 @@ Result<void> check_restorable(const storage::Manifest& taken, const storage::Man
 Task<Result<Blueprint>> open_origin(const Host& host, Archiver& archiver,
                                     const BootedTemplate& base, Origin origin);
 
+// As NodeStatus::machine: all that must be the same for memory to be restored, but the runtime.
+std::string machine_of(Backend backend, int64_t machine_version);
+
 }  // namespace airlock::node

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/workers.h"
+#include "node/origins.h"
 #include "storage/checkpoints.h"
 #include "storage/extents.h"
 #include "storage/vm_folders.h"
@@ -102,6 +103,7 @@ Task<Result<TakenCheckpoint>> Recorder::write(const TakeCheckpoint& request) {
   if (full) {
     CO_TRY(co_await instance_->vm().checkpoint(draft));
     taken.runtime = instance_->machine().runtime;
+    taken.machine = machine_of(instance_->machine().backend, instance_->source().machine_version);
     taken.stopped_for = duration_cast<std::chrono::microseconds>(instance_->vm().last_stop());
   }
   CO_TRY(co_await offload([&, manifest = manifest_for(request)]() -> Result<void> {

@@ -9,13 +9,14 @@
 #include "base/task.h"
 #include "channel/stream.h"
 #include "model/checkpoint.h"
+#include "model/cluster/node_status.h"
 #include "model/egress/decision.h"
 #include "model/egress/policy.h"
 #include "model/egress/secret_request.h"
 #include "model/templates/template.h"
 
 // All that control and a node know of each other: one interface each way, whose arguments and
-// results are plain data or streams of frames, so that a network can be put between them.
+// results are plain data or streams of frames, so that cluster/ can put a network between them.
 namespace airlock::node {
 
 class ArchiveService;
@@ -67,7 +68,8 @@ struct TakenCheckpoint {
   bool guest_answered = true;
   uint64_t added_bytes = 0;
   std::chrono::microseconds stopped_for{};
-  std::optional<RuntimeId> runtime;  // That its memory needs.
+  std::optional<RuntimeId> runtime;  // That its memory needs,
+  std::string machine;               // on a node that has this NodeStatus::machine.
 };
 
 struct SandboxDecisions {
@@ -83,18 +85,11 @@ struct HeldSandbox {
   std::chrono::milliseconds idle_for{};
 };
 
-struct Status {
-  BackendChoice backend;
-  std::vector<Template> templates;     // The built-in ones.
-  std::optional<std::string> unready;  // Why it can start no sandbox, if it cannot.
-  uint64_t memory_capacity_mib = 0;    // With overcommit.
-  uint64_t memory_admitted_mib = 0;    // Of sandboxes; warm VMs give way to them.
-  size_t sandboxes = 0;
-  size_t warm_vms = 0;
-  uint64_t pool_hits = 0;
-  uint64_t pool_misses = 0;
-  bool cgroup_limits = false;
-};
+// Ends the message of a call that did not get to its node, or whose answer did not come back.
+inline constexpr std::string_view out_of_reach = " is out of reach";
+inline bool is_out_of_reach(const Error& error) {
+  return error.code == Code::unavailable && error.message.ends_with(out_of_reach);
+}
 
 // Control calls the node. Every call can be repeated, and ends within a deadline of its own.
 class Service {
@@ -121,10 +116,12 @@ class Service {
 
   // Ends the VM and deletes the disk. Calls to the guest fail at once, and so does a start() that
   // is under way. A sandbox that is not here counts as destroyed; a newer epoch is Code::conflict.
+  // A start() of that epoch or an earlier one that comes later is refused.
   virtual Task<Result<void>> destroy(SandboxId id, Epoch epoch) = 0;
 
-  // Ends the VM but keeps the disk for the operator: for a sandbox that the database does not know.
-  virtual Task<Result<void>> set_aside(SandboxId id) = 0;
+  // Ends the VM but keeps the disk for the operator: for a sandbox that the database does not know,
+  // or has placed elsewhere. It does nothing to another epoch.
+  virtual Task<Result<void>> set_aside(SandboxId id, Epoch epoch) = 0;
 
   // Every sandbox that has been started and not destroyed, by this process or an earlier one.
   virtual Task<Result<std::vector<HeldSandbox>>> list() = 0;
@@ -155,7 +152,7 @@ class Service {
 
   virtual ArchiveService& archive() = 0;
 
-  virtual Task<Result<Status>> status() = 0;
+  virtual Task<Result<NodeStatus>> status() = 0;
 
   // A new call to the sandbox's guest (channel/call.h). Code::gone if it is not running here.
   virtual Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId id, Use use) = 0;

@@ -76,6 +76,12 @@ size_t WarmPools::size() const {
   return count;
 }
 
+std::map<CheckpointId, size_t> WarmPools::sizes() const {
+  std::map<CheckpointId, size_t> all;
+  for (const auto& [checkpoint, entry] : entries_) all.emplace(checkpoint, entry.pool->size());
+  return all;
+}
+
 Task<void> WarmPools::stop() {
   stopped_ = true;
   changed_.notify_all();

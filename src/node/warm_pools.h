@@ -33,6 +33,7 @@ class WarmPools : public std::enable_shared_from_this<WarmPools> {
 
   void reconsider();
   size_t size() const;
+  std::map<CheckpointId, size_t> sizes() const;
   Task<void> stop();
 
  private:

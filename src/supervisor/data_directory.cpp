@@ -99,6 +99,7 @@ Result<void> become(Account account, const Layout& layout) {
 }
 
 Result<void> check_trusted(const Layout& layout) {
+  if (geteuid() != 0) return ok();
   if (exists(layout.settings())) TRY(check_only_we_write(layout.settings()));
   return exists(layout.server_lock()) ? check_only_we_write(layout.root) : ok();
 }
@@ -110,7 +111,8 @@ Result<Layout> claim_data_directory(const std::string& path, Account account) {
   Layout layout{std::filesystem::canonical(path, error)};
   if (error) return wrap(error_from_errno(error.value()), "find the data directory {}", path);
   TRY(check_is_ours(layout));
-  TRY(make_owned_folder(layout.root, {0, account.gid}, 0750));
+  // A control replica need not start as root, and may be given a volume that is not its own.
+  if (geteuid() == 0) TRY(make_owned_folder(layout.root, {0, account.gid}, 0750));
   return layout;
 }
 
@@ -141,11 +143,15 @@ Result<Fd> lock_jails(const Layout& layout) {
   return std::move(lock);
 }
 
+Result<void> set_up_state(const Layout& layout, Account account) {
+  return make_owned_folder(layout.state(), account, 0750);
+}
+
 Result<void> set_up(const Layout& layout, Account account, std::optional<uint64_t> max_pool_size) {
   const Account root{0, account.gid};
   TRY(make_owned_folder(layout.jails(), root, 0750));
   TRY(make_owned_folder(layout.runtimes(), root, 0750));
-  TRY(make_owned_folder(layout.state(), account, 0750));
+  TRY(set_up_state(layout, account));
   TRY(mount_pool(layout, max_pool_size));
   TRY(make_owned_folder(layout.images(), root, 0750));
   for (const auto& folder : {layout.checkpoints(), layout.vms(), layout.set_aside()}) {

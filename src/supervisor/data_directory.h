@@ -39,6 +39,9 @@ std::optional<pid_t> running_server(const Layout& layout);
 // Waits for an earlier supervisor to finish its last request.
 Result<Fd> lock_jails(const Layout& layout);
 
+// All that a control replica needs of the next.
+Result<void> set_up_state(const Layout& layout, Account account);
+
 // Mounts the pool and makes every folder.
 Result<void> set_up(const Layout& layout, Account account, std::optional<uint64_t> max_pool_size);
 

@@ -43,7 +43,7 @@ struct Keyring::Entry {
 Keyring::Keyring(std::shared_ptr<database::Database> database, KeyringOptions options)
     : database_(std::move(database)),
       options_(std::move(options)),
-      wrapping_(database_, options_.key_file, options_.services) {
+      wrapping_(database_, options_.key_file, options_.services, options_.is_shared) {
   database_->seal_with(cache_);
 }
 
@@ -54,6 +54,7 @@ Keyring::EntryPtr Keyring::find(const KeyHolder& holder) const {
 
 Task<Result<void>> Keyring::follow_projects() {
   const Executor executor = co_await this_executor;
+  auto turn = co_await following_.lock();
   CO_TRY_LET(revoked, co_await database_->read(&database::list_revoked_projects));
   CO_TRY_LET(projects, co_await database_->read(&database::list_projects));
   std::vector<KeyHolder> holders(1);
@@ -61,12 +62,20 @@ Task<Result<void>> Keyring::follow_projects() {
 
   auto earlier = std::exchange(entries_, {});
   for (const KeyHolder& holder : holders) {
-    if (entries_.insert(earlier.extract(holder)).inserted) continue;
+    const bool is_revoked = std::ranges::count(revoked, holder) > 0;
+    if (const auto known = entries_.insert(earlier.extract(holder)); known.inserted) {
+      // Another replica has heard first.
+      Entry& entry = *known.position->second;
+      if (options_.is_shared && is_revoked != (entry.revocation != 0))
+        entry.next_check = Deadline::min();
+      continue;
+    }
     const auto entry = entries_[holder] = std::make_shared<Entry>();
     entry->holder = holder;
-    if (std::ranges::count(revoked, holder) > 0) entry->revocation = ++last_revocation_;
+    if (is_revoked) entry->revocation = ++last_revocation_;
   }
   for (const auto& [holder, entry] : earlier) cache_->forget(holder);
+  turn.reset();
 
   const auto is_new = [](const auto& each) { return !each.second->was_checked; };
   const Deadline deadline = patient_deadline(wait_for_new_keys);
@@ -75,6 +84,12 @@ Task<Result<void>> Keyring::follow_projects() {
     if (!co_await changed_.wait_until(deadline)) break;
   }
   co_return ok();
+}
+
+Task<Result<void>> Keyring::follow(KeyHolder project) {
+  const auto entry = project ? find(project) : nullptr;
+  if (!options_.is_shared || (entry && entry->was_checked)) co_return ok();
+  co_return co_await follow_projects();
 }
 
 void Keyring::tick(const Executor& executor) {
@@ -117,6 +132,8 @@ Task<Result<void>> Keyring::record(Entry& entry, bool is_revoked) {
                           .project = project.str(),
                           .secret = entry.key};
   CO_TRY(co_await database_->write([&](Connection& db) -> Result<void> {
+    TRY_LET(revoked, database::list_revoked_projects(db));
+    if (is_revoked == (std::ranges::count(revoked, project) > 0)) return ok();
     TRY(is_revoked ? database::record_revoked(db, project, event.at)
                    : database::record_enabled(db, project, event.at));
     return database::add_to_secret_log(db, event);

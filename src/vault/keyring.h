@@ -23,6 +23,7 @@ struct KeyringOptions {
   KeyServices services;
   Duration lifetime;
   std::function<WallTime()> now;
+  bool is_shared = false;  // With other replicas, each of which has its own copy of the key file.
 };
 
 // Keeps the keys of the installation and of all projects unwrapped, for as long as whatever wraps
@@ -34,6 +35,8 @@ class Keyring : public std::enable_shared_from_this<Keyring> {
 
   // Takes up new projects and lets go of deleted ones. It waits a while for the new ones' keys.
   Task<Result<void>> follow_projects();
+  // The same, if another replica may have made that project, or with none any.
+  Task<Result<void>> follow(KeyHolder project);
   // Starts the checks that are due, and waits for none.
   void tick(const Executor& executor);
   Task<void> stop();
@@ -71,6 +74,7 @@ class Keyring : public std::enable_shared_from_this<Keyring> {
   Wrapping wrapping_;
 
   std::map<KeyHolder, EntryPtr> entries_;
+  Mutex following_;
   uint64_t last_revocation_ = 0;
   size_t checking_ = 0;
   bool stopped_ = false;

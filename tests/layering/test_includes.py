@@ -21,10 +21,11 @@ ORDER = [
     "vault",
     "control",
     "api",
+    "cluster",
     "cli",
 ]
 
-# A network will stand between control and a node, so this is all of node/ that they may share.
+# A network may stand between control and a node, so this is all of node/ that they may share.
 NODE_SEAM = ("node/service.h", "node/archive_service.h")
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)

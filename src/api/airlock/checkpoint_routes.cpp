@@ -41,6 +41,7 @@ json::object state_json(const SandboxDetail& detail, WallTime now) {
       {"pausedBecause", text_or_null(sandbox.is_paused() ? sandbox.pause.reason : "")},
       {"wakesOnAccess", sandbox.is_paused() && sandbox.pause.wakes},
       {"durability", durability_name(sandbox.lifecycle.durable)},
+      {"node", sandbox.node ? json::value(sandbox.node->str()) : json::value()},
       {"checkpointID", id_or_null(sandbox.head)},
       {"uploadedStateAt", time_or_null(uploaded)},
       {"uploadedStateAgeSeconds", uploaded ? json::value((now - *uploaded) / 1s) : json::value()},
@@ -61,7 +62,7 @@ Result<CheckpointId> checkpoint_id(std::string_view text) {
 Task<Result<void>> get_sandbox_state(ControlCall& call) {
   CO_TRY_LET(id, sandbox_id(call.captures[0]));
   CO_TRY_LET(detail, co_await call.services.sandboxes.get(call.project(), id));
-  CO_TRY_LET(progress, co_await call.services.sandboxes.progress(id));
+  CO_TRY_LET(progress, co_await call.services.sandboxes.progress(detail.sandbox));
   auto reply = state_json(detail, wall_now());
   reply["progress"] = text_or_null(progress.value_or(""));
   co_return co_await call.client.respond_json(200, std::move(reply));

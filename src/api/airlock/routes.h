@@ -25,6 +25,13 @@ Task<Result<void>> list_api_keys(ControlCall& call);
 Task<Result<void>> create_api_key(ControlCall& call);
 Task<Result<void>> revoke_api_key(ControlCall& call);
 
+Task<Result<void>> get_quota(ControlCall& call);
+Task<Result<void>> set_quota(ControlCall& call);
+Task<Result<void>> list_nodes(ControlCall& call);
+Task<Result<void>> remove_node(ControlCall& call);
+Task<Result<void>> drain_node(ControlCall& call);
+Task<Result<void>> lift_drain(ControlCall& call);
+
 Task<Result<void>> get_audit(ControlCall& call);
 Task<Result<void>> get_ceiling(ControlCall& call);
 Task<Result<void>> set_ceiling(ControlCall& call);

@@ -110,8 +110,11 @@ Task<Result<Builder::Foundation>> Builder::found_on_template(std::string name) {
                    source.shape.disk_mib);
   }
   if (source.kind == Template::Kind::built_in) {
+    CO_TRY_LET(node, co_await parts_.placer.for_template(source, {}));
+    workshop_.stay_on(node);
     for (node::Preparation preparation; !preparation.image;) {
-      CO_TRY_LET(news, co_await parts_.node.prepare_template(source.id, size_of(source.shape)));
+      CO_TRY_LET(news, co_await parts_.fleet.node(node).prepare_template(source.id,
+                                                                         size_of(source.shape)));
       if (!news.image && news.progress != preparation.progress) co_await log_.say(news.progress);
       preparation = std::move(news);
       if (preparation.image) stand_on(source, preparation.image->str());
@@ -194,7 +197,8 @@ Task<Result<bool>> Builder::take_from_cache(const std::string& key) {
   CO_TRY_LET(cached, co_await parts_.database->read(
                          [&](Connection& db) { return database::find_cached(db, project_, key); }));
   // The pool may have lost it, or it may have been pruned this moment.
-  if (!cached || !co_await parts_.node.prepare(SandboxId::generate(), {*cached, Contents::disk}) ||
+  if (!cached ||
+      !co_await parts_.placer.prepare(SandboxId::generate(), {*cached, Contents::disk}) ||
       !co_await parts_.database->write_unsynced(
           [&](Connection& db) { return recorder(key)(db, *cached); })) {
     co_return false;

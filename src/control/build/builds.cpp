@@ -6,6 +6,8 @@
 #include "control/registry/formats.h"
 #include "control/template_lookups.h"
 #include "database/builds.h"
+#include "database/quotas.h"
+#include "database/replicas.h"
 #include "database/sealing.h"
 #include "database/snapshots.h"
 #include "database/templates.h"
@@ -84,17 +86,15 @@ Result<void> record_failure(Connection& db, const BuildId& id, const BuildFailur
 Builds::Builds(const Parts& parts, Jobs& jobs)
     : parts_(parts),
       jobs_(jobs),
-      uploads_(parts.options.uploads_folder),
+      uploads_(*parts.uploads),
       claims_(std::make_unique<StepClaims>()) {}
 
 Builds::~Builds() = default;
 
 Task<Result<void>> Builds::recover() {
   return parts_.database->write([now = parts_.options.now()](Connection& db) -> Result<void> {
-    TRY_LET(sandboxes, database::list_unended(db));
-    for (const Sandbox& sandbox : sandboxes) {
-      if (sandbox.is_builder) TRY(database::want_gone(db, sandbox.id, cut_off, now));
-    }
+    TRY_LET(builders, database::list_unclaimed_builders(db));
+    for (const SandboxId& id : builders) TRY(database::want_gone(db, id, cut_off, now));
     return database::fail_unfinished_builds(db, cut_off, now);
   });
 }
@@ -130,19 +130,22 @@ Task<Result<void>> Builds::start(ProjectId project, std::string template_name, B
   if (queue_.size() >= max_queued_builds) {
     co_return fail(Code::exhausted, "{} builds are queued already", queue_.size());
   }
+  const auto claim = parts_.claims->hold(database::build_claim(id));
   CO_TRY_LET(build, co_await parts_.database->write([&](Connection& db) -> Result<Build> {
     TRY(database::check_open(db, project));
+    TRY(database::check_storage_quota(db, project));
     TRY_LET(found, require_build(db, project, template_name, id));
     if (found.status != BuildStatus::waiting) {
       return fail(Code::conflict, "build {} has been started already", as_uuid(id));
     }
+    TRY(parts_.claims->take(db, claim));
     found.status = BuildStatus::building;
     TRY(database::update_build(db, found));
     return std::move(found);
   }));
   // The next start of the server records it as cut off.
   if (parts_.closed) co_return stopping();
-  queue_.push_back({project, id});
+  queue_.push_back({project, id, claim});
   jobs_.start(executor, build.template_id,
               [this, project, build, recipe = std::move(recipe)](Task<void> interruption) {
                 return carry_out(project, build, recipe, std::move(interruption));

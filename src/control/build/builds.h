@@ -5,6 +5,7 @@
 
 #include "control/build/jobs.h"
 #include "control/build/uploads.h"
+#include "control/claims.h"
 #include "model/templates/build.h"
 #include "model/templates/recipe.h"
 
@@ -40,7 +41,8 @@ class Builds {
   Builds(const Parts& parts, Jobs& jobs);
   ~Builds();
 
-  // Fails those that an earlier process left unfinished, and has their sandboxes ended.
+  // Fails those that an earlier process, or a dead replica, left unfinished, and has their
+  // sandboxes ended.
   Task<Result<void>> recover();
 
   // Makes the template too, if its name is new. Nothing runs until start().
@@ -64,13 +66,14 @@ class Builds {
   struct Place {
     ProjectId project;
     BuildId build;
+    Claims::Hold claim;
     bool is_running = false;
   };
   void let_next_run();
 
   const Parts& parts_;
   Jobs& jobs_;
-  Uploads uploads_;
+  const Uploads& uploads_;
   std::unique_ptr<StepClaims> claims_;
   std::deque<Place> queue_;
   Condition moved_;

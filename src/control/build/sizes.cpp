@@ -41,40 +41,60 @@ Task<Result<CheckpointId>> bake_in(Workshop& workshop, const Parts& parts, Templ
 
 bool is_being_prepared(const Error& error) { return error.message.ends_with(try_again); }
 
-Task<Result<Template>> Sizes::provide(ProjectId project, Template source, AskedSize asked) {
+Task<Result<Provided>> Sizes::provide(ProjectId project, Template source, AskedSize asked,
+                                      std::vector<NodeId>& tried) {
   CO_TRY_LET(shape, choose_shape(source.shape, source.largest, asked));
   source.shape = shape;
   const Deadline deadline = deadline_in(parts_.options.preparation_wait);
   switch (source.kind) {
-    case Template::Kind::built_in: co_return co_await provide_built_in(std::move(source), deadline);
+    case Template::Kind::built_in:
+      co_return co_await provide_built_in(std::move(source), deadline, tried);
     case Template::Kind::built:
-      co_return co_await provide_built(std::move(project), std::move(source), deadline);
+      co_return co_await provide_built(std::move(project), std::move(source), deadline, tried);
     case Template::Kind::snapshot: break;
   }
-  co_return source;
+  CO_TRY_LET(node, co_await parts_.placer.for_template(source, tried));
+  co_return Provided{std::move(source), node};
 }
 
-Task<Result<Template>> Sizes::provide_built_in(Template source, Deadline deadline) {
+Task<Result<Provided>> Sizes::provide_built_in(Template source, Deadline deadline,
+                                               std::vector<NodeId>& tried) {
+  CO_TRY_LET(node, co_await parts_.placer.for_template(source, tried));
   for (;;) {
-    CO_TRY_LET(preparation,
-               co_await parts_.node.prepare_template(source.id, size_of(source.shape)));
-    if (preparation.image) co_return source;
+    const auto preparation =
+        co_await parts_.fleet.node(node).prepare_template(source.id, size_of(source.shape));
+    if (!preparation) {
+      const Error& error = preparation.error();
+      if (error.code == Code::exhausted || node::is_out_of_reach(error)) tried.push_back(node);
+      co_return Failure(error);
+    }
+    if (preparation->image) co_return Provided{std::move(source), node};
     if (parts_.closed) co_return stopping();
-    if (steady_now() >= deadline) co_return being_prepared(source, preparation.progress);
+    if (steady_now() >= deadline) co_return being_prepared(source, preparation->progress);
   }
 }
 
-Task<Result<Template>> Sizes::provide_built(ProjectId project, Template source, Deadline deadline) {
+Task<Result<Provided>> Sizes::provide_kept(Template source, std::vector<NodeId>& tried) {
+  CO_TRY_LET(node, co_await parts_.placer.for_template(source, tried));
+  const auto usable =
+      co_await parts_.fleet.node(node).prepare(SandboxId::generate(), {source.checkpoint.value()});
+  if (usable) co_return Provided{std::move(source), node};
+  if (node::is_out_of_reach(usable.error())) tried.push_back(node);
+  co_return Failure(usable.error());
+}
+
+Task<Result<Provided>> Sizes::provide_built(ProjectId project, Template source, Deadline deadline,
+                                            std::vector<NodeId>& tried) {
   const Key key(source.build.value(), size_of(source.shape));
   CO_TRY_LET(kept, co_await parts_.database->read([&](Connection& db) {
     return database::find_sized(db, key.first, key.second);
   }));
   if (kept) {
-    const auto usable = co_await parts_.node.prepare(SandboxId::generate(), {*kept});
     source.checkpoint = kept;
-    if (usable) co_return source;
-    const Code cause = usable.error().code;
-    if (cause != Code::conflict && cause != Code::not_found) co_return Failure(usable.error());
+    const auto usable = co_await provide_kept(source, tried);
+    if (usable || !tried.empty()) co_return usable;
+    if (usable.error().code != Code::conflict && usable.error().code != Code::not_found)
+      co_return usable;
   }
 
   const Executor executor = co_await this_executor;
@@ -93,7 +113,7 @@ Task<Result<Template>> Sizes::provide_built(ProjectId project, Template source, 
   if (!baking->outcome) co_return being_prepared(source, "booting it in this size");
   CO_TRY(*baking->outcome);
   source.checkpoint = **baking->outcome;
-  co_return source;
+  co_return co_await provide_kept(std::move(source), tried);
 }
 
 Task<void> Sizes::bake(ProjectId project, Template source, Task<void> interruption) {

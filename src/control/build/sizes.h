@@ -10,15 +10,22 @@ namespace airlock::control {
 
 struct Parts;
 
+struct Provided {
+  Template from;
+  NodeId node;
+};
+
 // Each size of a template has a checkpoint of its own, which is made on first use. So is one whose
-// memory this node can no longer restore.
+// memory no node can restore any longer.
 class Sizes {
  public:
   Sizes(const Parts& parts, Jobs& jobs) : parts_(parts), jobs_(jobs) {}
 
-  // The template in that size, once sandboxes can be made from it. If that takes longer than
-  // Options::preparation_wait the work goes on, and this fails as is_being_prepared() knows.
-  Task<Result<Template>> provide(ProjectId project, Template source, AskedSize asked);
+  // The template in that size, and a node that can make a sandbox from it. If that takes longer
+  // than Options::preparation_wait the work goes on, and this fails as is_being_prepared() knows.
+  // It passes over the nodes in `tried`, and adds one that fails by being full or out of reach.
+  Task<Result<Provided>> provide(ProjectId project, Template source, AskedSize asked,
+                                 std::vector<NodeId>& tried);
 
  private:
   struct Baking {
@@ -27,8 +34,11 @@ class Sizes {
   };
   using Key = std::pair<BuildId, Size>;
 
-  Task<Result<Template>> provide_built_in(Template source, Deadline deadline);
-  Task<Result<Template>> provide_built(ProjectId project, Template source, Deadline deadline);
+  Task<Result<Provided>> provide_built_in(Template source, Deadline deadline,
+                                          std::vector<NodeId>& tried);
+  Task<Result<Provided>> provide_kept(Template source, std::vector<NodeId>& tried);
+  Task<Result<Provided>> provide_built(ProjectId project, Template source, Deadline deadline,
+                                       std::vector<NodeId>& tried);
   Task<void> bake(ProjectId project, Template source, Task<void> interruption);
 
   const Parts& parts_;

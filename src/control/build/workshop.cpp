@@ -5,6 +5,7 @@
 #include "control/lookups.h"
 #include "database/inheritance.h"
 #include "database/networks.h"
+#include "database/replicas.h"
 #include "database/sandboxes.h"
 #include "model/templates/ready_check.h"
 
@@ -39,12 +40,22 @@ pb::StartProcess process_for(const Action& action) {
 
 Task<Result<void>> Workshop::try_booting(const Template& source) {
   co_await close();
-  Sandbox wish = new_sandbox(project_, source, std::nullopt, parts_.options.now());
+  const Need need{.memory_mib = source.shape.memory_mib};
+  Result<NodeId> node = Failure(Error());
+  if (source.checkpoint) {
+    node = co_await parts_.placer.for_origin({*source.checkpoint, Contents::disk}, need);
+  } else {
+    node = prepared_on_ ? *prepared_on_ : parts_.fleet.place(need);
+  }
+  CO_TRY(node);
+  Sandbox wish = new_sandbox(project_, source, *node, std::nullopt, parts_.options.now());
   wish.is_builder = true;
   wish.lifecycle.durable = false;
   wish.pause.contents = Contents::disk;
   sandbox_ = wish.id;
+  claim_ = parts_.claims->hold(database::builder_claim(wish.id));
   CO_TRY(co_await start_new(parts_, wish, [&](Connection& db) -> Result<Sandbox> {
+    TRY(parts_.claims->take(db, claim_));
     if (wish.head) TRY(require_ready(db, *wish.head));
     TRY(database::insert_sandbox(db, wish, {}, source.environment, std::nullopt));
     TRY(database::write_setup(db, wish.id, {source.setup.user, source.setup.folder}));
@@ -56,7 +67,7 @@ Task<Result<void>> Workshop::try_booting(const Template& source) {
 }
 
 Task<Result<void>> Workshop::boot(Template source) {
-  CO_TRY_LET(status, co_await parts_.node.status());
+  CO_TRY_LET(status, co_await parts_.fleet.status());
   const bool could_fit = source.shape.memory_mib <= status.memory_capacity_mib;
   const Deadline deadline = deadline_in(longest_wait_for_room);
   for (bool is_first = true;; is_first = false) {
@@ -75,10 +86,11 @@ Task<Result<Sandbox>> Workshop::awake() const {
 }
 
 // Fails only if the input does. A command that stops reading says why by itself.
-Task<Result<void>> Workshop::feed(uint32_t pid, net::BodyReader& input, bool& is_whole) const {
+Task<Result<void>> Workshop::feed(const Sandbox& sandbox, uint32_t pid, net::BodyReader& input,
+                                  bool& is_whole) const {
   pb::Request request;
   request.mutable_write_input()->mutable_process()->set_pid(pid);
-  CO_TRY_LET(stream, co_await parts_.node.open(*sandbox_, node::Use::access));
+  CO_TRY_LET(stream, co_await parts_.open_guest(sandbox.id, sandbox.node, node::Use::access));
   CO_TRY(co_await channel::send_request(*stream, request));
   if (!co_await channel::receive_reply(*stream, pb::Reply::kDone)) co_return ok();
   for (;;) {
@@ -91,7 +103,7 @@ Task<Result<void>> Workshop::feed(uint32_t pid, net::BodyReader& input, bool& is
   if (!co_await channel::receive_reply(*stream, pb::Reply::kDone)) co_return ok();
 
   request.mutable_close_stdin()->set_pid(pid);
-  CO_TRY_LET(closing, co_await parts_.node.open(*sandbox_, node::Use::access));
+  CO_TRY_LET(closing, co_await parts_.open_guest(sandbox.id, sandbox.node, node::Use::access));
   CO_TRY(co_await channel::send_request(*closing, request));
   std::ignore = co_await channel::receive_reply(*closing, pb::Reply::kDone);
   co_return ok();
@@ -100,7 +112,7 @@ Task<Result<void>> Workshop::feed(uint32_t pid, net::BodyReader& input, bool& is
 Task<Result<void>> Workshop::execute(Action action, net::BodyReader* input,
                                      channel::OutputSink sink) {
   CO_TRY_LET(sandbox, co_await awake());
-  CO_TRY_LET(stream, co_await parts_.node.open(sandbox.id, node::Use::access));
+  CO_TRY_LET(stream, co_await parts_.open_guest(sandbox.id, sandbox.node, node::Use::access));
   auto process = process_for(action);
   process.set_open_stdin(input != nullptr);
   const auto pid = co_await channel::start_process(*stream, std::move(process));
@@ -112,7 +124,7 @@ Task<Result<void>> Workshop::execute(Action action, net::BodyReader* input,
   std::optional<Result<void>> fed;
   bool is_whole = input == nullptr;
   const auto until_input_fails = [&]() -> Task<void> {
-    fed = input == nullptr ? ok() : co_await feed(*pid, *input, is_whole);
+    fed = input == nullptr ? ok() : co_await feed(sandbox, *pid, *input, is_whole);
     if (*fed) co_await forever();
   };
   const auto ended = co_await unless(until_input_fails(), channel::follow_process(*stream, sink));
@@ -194,6 +206,7 @@ Task<void> Workshop::close() {
   });
   std::ignore = co_await parts_.reconciler->reconcile(*sandbox_, {.wanted_gone = true});
   sandbox_.reset();
+  claim_.reset();
 }
 
 }  // namespace airlock::control

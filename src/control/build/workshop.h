@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "control/build/log.h"
+#include "control/claims.h"
 #include "control/parts.h"
 #include "model/templates/recipe.h"
 #include "net/message.h"
@@ -19,6 +20,8 @@ class Workshop {
   // Boots the template's checkpoint, or else its built-in disk, in place of any earlier sandbox. It
   // waits for room on the node. The template's start command is not run.
   Task<Result<void>> boot(Template source);
+  // For a built-in disk: the node that has prepared it.
+  void stay_on(NodeId node) { prepared_on_ = std::move(node); }
   bool is_open() const { return sandbox_.has_value(); }
 
   // The command must read `input`, if there is one, to its end. Its output is logged.
@@ -36,7 +39,8 @@ class Workshop {
  private:
   Task<Result<void>> try_booting(const Template& source);
   Task<Result<Sandbox>> awake() const;
-  Task<Result<void>> feed(uint32_t pid, net::BodyReader& input, bool& is_whole) const;
+  Task<Result<void>> feed(const Sandbox& sandbox, uint32_t pid, net::BodyReader& input,
+                          bool& is_whole) const;
   Task<Result<void>> execute(Action action, net::BodyReader* input,
                              std::function<Task<void>(std::string_view)> sink);
   Task<Result<void>> start_up(const Startup& startup);
@@ -44,7 +48,9 @@ class Workshop {
   const Parts& parts_;
   ProjectId project_;
   BuildLog& log_;
+  std::optional<NodeId> prepared_on_;
   std::optional<SandboxId> sandbox_;
+  Claims::Hold claim_;
 };
 
 }  // namespace airlock::control

@@ -31,13 +31,18 @@ Task<Result<Sandbox>> Companions::open(ProjectId project, SandboxId owner) {
 
 Task<Result<Sandbox>> Companions::start_for(const Sandbox& owner) {
   // Never a project's own template of that name: it would be given the values.
-  CO_TRY_LET(status, co_await parts_.node.status());
-  const auto built_in = std::ranges::find(status.templates, browser_template, &Template::name);
-  if (built_in == status.templates.end()) {
-    co_return fail(Code::unavailable, "{}", status.unready.value_or("the node has no browser"));
-  }
-  CO_TRY_LET(source, co_await sizes_.provide(owner.project, *built_in, {}));
-  Sandbox wish = new_sandbox(owner.project, source, std::nullopt, parts_.options.now());
+  CO_TRY_LET(status, co_await parts_.fleet.status());
+  if (status.unready) co_return fail(Code::unavailable, "{}", *status.unready);
+  const auto templates = built_in_templates(status.backend.backend);
+  std::vector<NodeId> tried;
+  CO_TRY_LET(provided,
+             co_await sizes_.provide(
+                 owner.project, *std::ranges::find(templates, browser_template, &Template::name),
+                 {}, tried));
+  const Template& source = provided.from;
+
+  Sandbox wish =
+      new_sandbox(owner.project, source, provided.node, std::nullopt, parts_.options.now());
   wish.companion_of = owner.id;
   wish.lifecycle.durable = false;
   co_return co_await start_new(parts_, wish, [&](Connection& db) -> Result<Sandbox> {

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "control/archive.h"
 #include "control/build/jobs.h"
 #include "control/build/uploads.h"
 #include "control/networks.h"
 #include "control/parts.h"
 #include "database/builds.h"
 #include "database/checkpoints.h"
+#include "database/copies.h"
 #include "database/templates.h"
 #include "model/transitions.h"
 
@@ -88,17 +88,31 @@ Task<Result<void>> Lockdown::stop_sandboxes(const ProjectId& project) {
   // Cached steps can be run again, and would keep the rest waiting for their upload.
   CO_TRY(co_await parts_.database->write(
       [&](Connection& db) { return database::clear_cache(db, project); }));
-  archive_.notice();
+  notice_uploads_();
   co_return ok();
 }
 
 Task<Result<void>> Lockdown::remove_copies(const ProjectId& project, bool is_locked) {
-  const Uploads uploads(parts_.options.uploads_folder);
-  CO_TRY(co_await uploads.clear(project));
+  CO_TRY(co_await parts_.uploads->clear(project));
+  Result<void> outcome;
+  for (const NodeId& id : parts_.fleet.all()) {
+    const auto cleared = co_await clear_pool(parts_.fleet.node(id), project, is_locked);
+    if (outcome) outcome = cleared;
+  }
+  CO_TRY(outcome);
+  CO_TRY_LET(lost, co_await parts_.database->read(
+                       [&](Connection& db) { return database::list_lost_holders(db, project); }));
+  if (lost.empty()) co_return ok();
+  co_return fail(Code::unavailable, "these nodes are lost, and may have some: {}",
+                 join(lost, ", "));
+}
+
+Task<Result<void>> Lockdown::clear_pool(node::Service& node, const ProjectId& project,
+                                        bool is_locked) {
   bool needs_wipe = !is_locked;
   for (const Deadline deadline = patient_deadline(quiet_wait);;
        co_await sleep_for(parts_.options.tick)) {
-    CO_TRY_LET(local, co_await parts_.node.list_checkpoints());
+    CO_TRY_LET(local, co_await node.list_checkpoints());
     CO_TRY_LET(own, co_await parts_.database->read([&](Connection& db) {
       return database::list_checkpoints_of(db, project);
     }));
@@ -106,7 +120,7 @@ Task<Result<void>> Lockdown::remove_copies(const ProjectId& project, bool is_loc
     for (const Checkpoint& checkpoint : own) {
       if (std::ranges::count(local, checkpoint.id) == 0) continue;
       needs_wipe = true;
-      CO_TRY_LET(removed, co_await remove_copy(checkpoint, is_locked));
+      CO_TRY_LET(removed, co_await remove_copy(node, checkpoint, is_locked));
       left += removed ? 0 : 1;
     }
     if (left == 0) break;
@@ -114,10 +128,11 @@ Task<Result<void>> Lockdown::remove_copies(const ProjectId& project, bool is_loc
     co_return fail(Code::unavailable,
                    "{} of its checkpoints are not yet encrypted in the object store", left);
   }
-  co_return needs_wipe ? co_await parts_.node.wipe_free_space() : ok();
+  co_return needs_wipe ? co_await node.wipe_free_space() : ok();
 }
 
-Task<Result<bool>> Lockdown::remove_copy(const Checkpoint& checkpoint, bool is_locked) {
+Task<Result<bool>> Lockdown::remove_copy(node::Service& node, const Checkpoint& checkpoint,
+                                         bool is_locked) {
   // The patrol removes any other.
   if (checkpoint.state != CheckpointState::ready) co_return false;
   const auto keys = parts_.keyring->keys_of(checkpoint.project, vault::KeyUse::encrypt);
@@ -128,11 +143,11 @@ Task<Result<bool>> Lockdown::remove_copy(const Checkpoint& checkpoint, bool is_l
   if (!checkpoint.uploaded_at) co_return false;
   if (keys) {
     const node::ArchiveAccess access{checkpoint.project, *keys};
-    if (auto stored = co_await parts_.node.archive().verify(checkpoint.id, access); !stored) {
+    if (auto stored = co_await node.archive().verify(checkpoint.id, access); !stored) {
       co_return wrap(stored.error(), "find checkpoint {} in the object store", checkpoint.id.str());
     }
   }
-  co_return co_await parts_.node.remove_checkpoint(checkpoint.id);
+  co_return co_await node.remove_checkpoint(checkpoint.id);
 }
 
 // Whatever this leaves paused wakes on its next access.

@@ -1,13 +1,14 @@
 #pragma once
 
+#include <functional>
 #include <set>
 
 #include "base/condition.h"
 #include "model/checkpoint.h"
+#include "node/service.h"
 
 namespace airlock::control {
 
-class Archive;
 class Jobs;
 class Networks;
 struct Parts;
@@ -17,8 +18,11 @@ struct Parts;
 // tries until that has worked, and resumes the sandboxes when the key is back.
 class Lockdown {
  public:
-  Lockdown(const Parts& parts, Networks& networks, Archive& archive, Jobs& jobs)
-      : parts_(parts), networks_(networks), archive_(archive), jobs_(jobs) {}
+  Lockdown(const Parts& parts, Networks& networks, Jobs& jobs, std::function<void()> notice_uploads)
+      : parts_(parts),
+        networks_(networks),
+        jobs_(jobs),
+        notice_uploads_(std::move(notice_uploads)) {}
 
   // Has the keys checked that are due, takes up new revocations, and waits for none of it.
   void tick(const Executor& executor);
@@ -30,13 +34,14 @@ class Lockdown {
   Task<void> keep_locked(const ProjectId& project, uint64_t revocation);
   Task<Result<void>> stop_sandboxes(const ProjectId& project);
   Task<Result<void>> remove_copies(const ProjectId& project, bool is_locked);
-  Task<Result<bool>> remove_copy(const Checkpoint& checkpoint, bool is_locked);
+  Task<Result<void>> clear_pool(node::Service& node, const ProjectId& project, bool is_locked);
+  Task<Result<bool>> remove_copy(node::Service& node, const Checkpoint& checkpoint, bool is_locked);
   Task<Result<void>> restore(const ProjectId& project);
 
   const Parts& parts_;
   Networks& networks_;
-  Archive& archive_;
   Jobs& jobs_;
+  std::function<void()> notice_uploads_;
   std::set<ProjectId> in_hand_;
   bool stopped_ = false;
   Condition changed_;

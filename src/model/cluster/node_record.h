@@ -12,7 +12,7 @@ struct NodeRecord {
   std::string status;  // A NodeStatus, as JSON.
   int64_t beat = 0;    // Rises with each renewal of its lease.
   std::chrono::milliseconds lease{};
-  WallTime seen_at;      // Only to be shown.
+  WallTime seen_at;       // Only to be shown.
   bool draining = false;  // By the operator's wish, or its own.
   bool fenced = false;    // It gets no lease until it has ended all its VMs.
   bool lost = false;      // Its sandboxes have been given to others.

@@ -52,7 +52,7 @@ Result<NodeId> place(std::span<const Candidate> candidates, const Need& need) {
   }
   if (any_differs) {
     return fail(Code::conflict,
-                "its memory needs the runtime {} on {}, and no node that is ready has that; a "
+                "its memory needs the runtime {} and {}, and no node that is ready has that; a "
                 "paused sandbox can still be resumed without its memory, from the disk",
                 need.runtime, printable(need.machine));
   }

@@ -30,7 +30,9 @@ Task<void> Archiver::start(Catalogue& catalogue) {
 }
 
 Task<Result<void>> Archiver::upload(Upload job) {
-  return upload_checkpoint(depot_, std::move(job));
+  // The node's last steward may not have noticed that it has another.
+  const auto turn = co_await uploading_.lock();
+  co_return co_await upload_checkpoint(depot_, std::move(job));
 }
 
 Task<Result<void>> Archiver::remove_object(std::string key) {

@@ -34,6 +34,7 @@ class Archiver final : public ArchiveService {
   Task<Result<void>> evict(uint64_t bytes);
 
   Depot depot_;
+  Mutex uploading_;
   std::map<CheckpointId, int> fetching_;
   Condition fetched_;
   Deadline next_eviction_;

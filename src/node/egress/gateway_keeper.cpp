@@ -88,8 +88,15 @@ Task<Result<void>> GatewayKeeper::converse() {
 // However many wishes there have been, only the newest is sent.
 Task<Result<void>> GatewayKeeper::speak(gateway::Wire& wire) {
   CO_TRY(co_await wire.send(configure_message(host_.gateways->settings().configuration)));
+  const auto& lease = host_.gateways->lease;
+  std::optional<Deadline> lease_sent;
   for (int64_t sent = 0;;) {
-    while (sent == wished_) co_await changed_.wait();
+    while (sent == wished_ && lease_sent == lease) co_await changed_.wait();
+    // Before any rights.
+    if (lease && std::exchange(lease_sent, lease) != lease) {
+      CO_TRY(co_await wire.send(gateway::lease_message(*lease)));
+      continue;
+    }
     json::object message{{"type", "report"}};
     if (rights_wished_ > sent) {
       message = gateway::enforce_message(*rights_);

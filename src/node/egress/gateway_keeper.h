@@ -36,6 +36,8 @@ class GatewayKeeper : public std::enable_shared_from_this<GatewayKeeper> {
   Task<Result<void>> enforce(SandboxId sandbox, egress::Rights rights);
   bool has_rights() const { return rights_.has_value(); }
 
+  void notice_lease() { changed_.notify_all(); }
+
   // Has it report what it has decided up to now.
   Task<void> gather_decisions(Deadline deadline);
 

@@ -41,7 +41,8 @@ class Gateways {
   void hold(const SandboxId& sandbox, egress::Decision decision);
   std::vector<SandboxDecisions> take_decisions();
 
-  Listener* lender = nullptr;  // Of secrets, while the node is up.
+  std::optional<Deadline> lease;  // Of a node in a cluster.
+  Listener* lender = nullptr;     // Of secrets, while the node is up.
 
  private:
   GatewaySettings settings_;
