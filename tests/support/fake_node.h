@@ -14,6 +14,9 @@ namespace airlock {
 // is a number, which a test may set. It uploads nothing, unless it is given a catalogue.
 class FakeNode : public node::Service, private node::ArchiveService {
  public:
+  FakeNode() : stored(own_store_) {}
+  explicit FakeNode(std::map<CheckpointId, int>& shared_store) : stored(shared_store) {}
+
   Task<Result<void>> start(node::StartSandbox sandbox) override {
     starts.push_back(sandbox);
     at("before start");
@@ -58,8 +61,8 @@ class FakeNode : public node::Service, private node::ArchiveService {
     co_return ok();
   }
 
-  Task<Result<void>> set_aside(SandboxId id) override {
-    held.erase(id);
+  Task<Result<void>> set_aside(SandboxId id, Epoch) override {
+    if (held.erase(id) == 0) co_return ok();
     aside.push_back(id);
     co_return ok();
   }
@@ -134,8 +137,10 @@ class FakeNode : public node::Service, private node::ArchiveService {
 
   node::ArchiveService& archive() override { return *this; }
 
-  Task<Result<node::Status>> status() override {
-    co_return node::Status{.templates = built_in_templates(Backend::qemu_kvm)};
+  Task<Result<NodeStatus>> status() override {
+    co_return NodeStatus{.backend = {Backend::qemu_kvm},
+                         .memory_capacity_mib = capacity_mib,
+                         .memory_admitted_mib = 1024 * held.size()};
   }
 
   Task<Result<std::unique_ptr<channel::Stream>>> open(SandboxId, node::Use) override {
@@ -158,7 +163,8 @@ class FakeNode : public node::Service, private node::ArchiveService {
   std::vector<SandboxId> aside;
   std::map<SandboxId, egress::Rights> enforced;
   std::vector<node::SandboxDecisions> decisions;
-  std::map<CheckpointId, int> stored;
+  std::map<CheckpointId, int>& stored;
+  uint64_t capacity_mib = 64 * 1024;
   size_t wipes = 0;
   size_t lists = 0;
   size_t looks_for_change = 0;
@@ -186,6 +192,7 @@ class FakeNode : public node::Service, private node::ArchiveService {
   }
   Task<Result<void>> remove_object(std::string) override { co_return ok(); }
 
+  std::map<CheckpointId, int> own_store_;
   std::map<SandboxId, int> last_kept_;
   bool waits_ = false;
   Condition changed_;

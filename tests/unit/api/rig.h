@@ -3,6 +3,8 @@
 #include "api/api.h"
 #include "base/json.h"
 #include "control/control.h"
+#include "control/fleet.h"
+#include "database/database.h"
 #include "net/client.h"
 #include "net/server.h"
 #include "support/fake_node.h"
@@ -31,7 +33,8 @@ struct Rig {
 
   Task<void> start() {
     control = must(co_await control::Control::open(
-        folder / "db", node, {.key_file = folder / "key", .uploads_folder = folder / "uploads"}));
+        must(co_await database::Database::open(folder / "db")), fleet,
+        {.key_file = folder / "key", .uploads_folder = folder / "uploads"}));
     keys = must(co_await control->accounts().bootstrap({}));
     must(co_await control->start());
     auto listener = must(net::listen_on("127.0.0.1:0"));
@@ -81,6 +84,7 @@ struct Rig {
   TemporaryFolder folder;
   channel::Rig channel;
   OneChannelNode node;
+  control::OneNode fleet{node};
   std::shared_ptr<control::Control> control;
   control::BootstrapKeys keys;
   std::optional<net::Server> server;

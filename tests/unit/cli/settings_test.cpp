@@ -70,9 +70,16 @@ TEST(Settings, AnUnknownKeyNamesItsLineAndTheNearestKey) {
   EXPECT_THAT(parse_settings(R"("\u001b[2J" = 1)"), refused(R"("\x1b[2J" is unknown)"));
 }
 
-TEST(Settings, RefusesByNameWhatIsNotBuilt) {
-  EXPECT_THAT(parse_settings("database = 'x'"), FailsWith(Code::unsupported, "line 1: database"));
-  EXPECT_THAT(parse_settings("[database.inner]"), FailsWith(Code::unsupported, "database"));
+TEST(Settings, ReadsThoseOfACluster) {
+  const auto read = must(
+      parse_settings("database = 'postgresql://db/a'\n[cluster]\ncontrol = 'a:1'\nlease = '5s'"));
+  EXPECT_EQ(read.database, "postgresql://db/a");
+  EXPECT_THAT(read.cluster.control, testing::ElementsAre("a:1"));
+  EXPECT_EQ(read.cluster.lease, 5s);
+  EXPECT_THAT(parse_settings("database = 'mysql://a:hunter2@db'").error().message,
+              testing::Not(testing::HasSubstr("hunter2")));
+  EXPECT_THAT(parse_settings("[cluster]\ncontrol = ['a']"), refused("address and a port"));
+  EXPECT_THAT(parse_settings("[cluster]\nlease = '1s'"), refused("from 2 s"));
 }
 
 TEST(Settings, ReadsPoolsAndMirrors) {

@@ -30,14 +30,14 @@ RIG_TEST(Bootstrap, KeepsKeysThatWorkAndReplacesThoseThatDoNot) {
   EXPECT_TRUE(co_await rig.accounts().authenticate(mended.api_key));
 }
 
-RIG_TEST(Keys, WorkUntilRevokedAndAreNeverStored) {
+SQLITE_RIG_TEST(Keys, WorkUntilRevokedAndAreNeverStored) {
   const Project team = must(co_await rig.accounts().create_project("team", "acme"));
   const IssuedKey issued = must(co_await rig.accounts().create_key("team", "ci"));
   EXPECT_EQ(must(co_await rig.accounts().authenticate(issued.key)).project, team.id);
   EXPECT_EQ(must(co_await rig.accounts().list_keys("team")).size(), 1);
   EXPECT_EQ(must(co_await rig.accounts().list_keys(std::nullopt)).size(), 2);
 
-  const std::string stored = must(read_file(rig.folder / "db-wal", 16 * MiB));
+  const std::string stored = must(read_file(rig.database.location() + "-wal", 16 * MiB));
   EXPECT_TRUE(stored.find(hash_of_key(issued.key)) != std::string::npos);
   EXPECT_TRUE(stored.find(issued.key) == std::string::npos);
   EXPECT_TRUE(stored.find(rig.keys.admin_key) == std::string::npos);
@@ -222,7 +222,7 @@ class SyncCounter {
   static inline std::atomic<int> count_;
 };
 
-RIG_TEST(Durability, EachAcknowledgedChangeIsSyncedAndNothingElseIs) {
+SQLITE_RIG_TEST(Durability, EachAcknowledgedChangeIsSyncedAndNothingElseIs) {
   static const SyncCounter syncs;
   co_await rig.stop();
   co_await rig.start();
@@ -232,11 +232,11 @@ RIG_TEST(Durability, EachAcknowledgedChangeIsSyncedAndNothingElseIs) {
   const SandboxId id = (co_await rig.create({.timeout = 60s, .idempotency_key = "key"})).id;
   EXPECT_EQ(SyncCounter::take(), 2);  // The wish, and that it runs.
 
-  const size_t written = must(read_file(rig.folder / "db-wal", 16 * MiB)).size();
+  const size_t written = must(read_file(rig.database.location() + "-wal", 16 * MiB)).size();
   must(co_await rig.sandboxes().connect(rig.project, id, {10s}));
   co_await rig.two_sweeps();
   EXPECT_EQ(SyncCounter::take(), 0);
-  EXPECT_EQ(must(read_file(rig.folder / "db-wal", 16 * MiB)).size(), written);
+  EXPECT_EQ(must(read_file(rig.database.location() + "-wal", 16 * MiB)).size(), written);
 
   must(co_await rig.sandboxes().connect(rig.project, id, {90s}));
   EXPECT_EQ(SyncCounter::take(), 1);

@@ -1,4 +1,3 @@
-#include "database/sqlite.h"
 #include "rig.h"
 
 namespace airlock::control {
@@ -50,7 +49,7 @@ Task<CheckpointId> take(Rig& rig, SandboxId id) {
 
 Task<void> die(Rig& rig, SandboxId id) {
   rig.node.held.at(id).death = "kernel panic";
-  co_await rig.control->sandbox_died(rig.node.held.at(id));
+  co_await rig.desk->sandbox_died(rig.node.held.at(id));
 }
 
 RIG_TEST(Pause, HoldsNoVmKeepsTheStateAndOutlivesTheDeadline) {
@@ -76,10 +75,7 @@ RIG_TEST(Pause, ThatFailsOnTheNodeOrInTheDatabaseLeavesItRunning) {
   EXPECT_TRUE((co_await record_of(rig, id)).is_running());
 
   rig.node.checkpoint_failure.reset();
-  const auto other = must(database::open_sqlite(rig.folder / "db"));
-  must(other->run_script(
-      "CREATE TRIGGER broken BEFORE UPDATE ON checkpoints WHEN NEW.state = 'ready' "
-      "BEGIN SELECT RAISE(FAIL, 'I/O'); END"));
+  rig.database.sabotage("UPDATE", "checkpoints", "NEW.state = 'ready'");
   EXPECT_THAT(co_await pause(rig, id), FailsWith(Code::internal, "I/O"));
   EXPECT_TRUE((co_await record_of(rig, id)).is_running());
   EXPECT_TRUE(rig.node.frozen.empty());
@@ -393,7 +389,7 @@ RIG_TEST(Checkpoints, ThatTheDatabaseDoesNotKnowAreSetAside) {
   EXPECT_THAT(rig.node.checkpoints_aside, ElementsAre(testing::Key(stray)));
 }
 
-RIG_TEST(Recovery, ACrashAtAnyStepOfAPauseAResumeOrARollbackLosesNothing) {
+SQLITE_RIG_TEST(Recovery, ACrashAtAnyStepOfAPauseAResumeOrARollbackLosesNothing) {
   const SandboxId id = co_await create_with(rig, 1);
   const CheckpointId past = co_await take(rig, id);
   rig.node.state[id] = 2;

@@ -78,7 +78,7 @@ RIG_TEST(Keys, ARevocationCutsEgressFirstLeavesNoCopyAndLosesNothing) {
   EXPECT_THAT(co_await rig.sandboxes().fork(rig.project, sandbox.id, {}), refused);
   EXPECT_THAT(co_await rig.set_secret("token", "new", "{}"), refused);
   EXPECT_THAT(co_await rig.control->keys().rewrap({}, "default", "local"), refused);
-  EXPECT_THAT(co_await rig.control->catalogue().access(rig.node.stored.begin()->first), refused);
+  EXPECT_THAT(co_await rig.desk->access(rig.node.stored.begin()->first), refused);
 
   // A service that then goes silent has not enabled it, nor has a restart.
   kms->refusal = {Code::unavailable, "no answer"};

@@ -1,4 +1,3 @@
-#include "database/sqlite.h"
 #include "rig.h"
 
 namespace airlock::control {
@@ -44,7 +43,7 @@ RIG_TEST(Start, AKillDoesNotWaitForIt) {
 RIG_TEST(Start, AThrowAwayVmThatDiesMeanwhileFailsTheCreate) {
   const auto created =
       co_await create_around(rig, {.durable = false}, [&](SandboxId id) -> Task<void> {
-        co_await rig.control->sandbox_died({id, 1, "kernel panic"});
+        co_await rig.desk->sandbox_died({id, 1, "kernel panic"});
       });
   EXPECT_THAT(created, FailsWith(Code::unavailable, "kernel panic"));
   EXPECT_TRUE(rig.node.held.empty());
@@ -154,8 +153,8 @@ RIG_TEST(Patrol, EndsAThrowAwaySandboxWhoseVmDiedAndAnyOfWhichNothingIsLeft) {
   const Sandbox untold = co_await rig.create({.durable = false});
   const Sandbox missing = co_await rig.create();
   const Sandbox healthy = co_await rig.create();
-  co_await rig.control->sandbox_died({healthy.id, 0, "word of an earlier epoch"});
-  co_await rig.control->sandbox_died({told.id, 1, "panic\x1b[2J"});
+  co_await rig.desk->sandbox_died({healthy.id, 0, "word of an earlier epoch"});
+  co_await rig.desk->sandbox_died({told.id, 1, "panic\x1b[2J"});
   rig.node.held.at(untold.id).death = "out of memory";
   rig.node.held.erase(missing.id);
 
@@ -209,17 +208,14 @@ RIG_TEST(Patrol, MistakesNothingWhileSandboxesComeAndGo) {
 }
 
 RIG_TEST(Recovery, ACreateWhoseStartCannotBeRecordedFailsAndIsUndone) {
-  const auto other = must(database::open_sqlite(rig.folder / "db"));
-  must(other->run_script(
-      "CREATE TRIGGER broken BEFORE UPDATE ON sandboxes WHEN new.state = 'running' "
-      "BEGIN SELECT RAISE(FAIL, 'I/O'); END"));
+  rig.database.sabotage("UPDATE", "sandboxes", "NEW.state = 'running'");
   EXPECT_THAT(co_await rig.try_create(), FailsWith(Code::internal, "I/O"));
-  must(other->run_script("DROP TRIGGER broken"));
+  rig.database.mend();
   co_await rig.story_of(rig.node.starts.at(0).id);
   EXPECT_TRUE(rig.node.held.empty());
 }
 
-RIG_TEST(Recovery, ACrashAtAnyStepOfACreateOrAKillLeavesOnlyTheBystander) {
+SQLITE_RIG_TEST(Recovery, ACrashAtAnyStepOfACreateOrAKillLeavesOnlyTheBystander) {
   const Sandbox bystander = co_await rig.create();
   const CreateSandbox request{.idempotency_key = "key"};
   const auto create_and_kill = [&]() -> Task<void> {

@@ -5,8 +5,12 @@
 
 #include "base/on_exit.h"
 #include "control/control.h"
+#include "control/desk.h"
+#include "control/fleet.h"
+#include "database/database.h"
 #include "support/async_test.h"
 #include "support/fake_node.h"
+#include "support/test_database.h"
 
 namespace airlock::control {
 
@@ -27,8 +31,10 @@ inline Task<void> until(std::function<bool()> condition) {
 // A control plane on a real database, with a fake node and a clock that the test moves.
 struct Rig {
   Task<void> start() {
-    control = must(co_await Control::open(folder / "db", node, options));
-    if (uploads) node.catalogue = &control->catalogue();
+    control = must(co_await Control::open(
+        must(co_await database::Database::open(database.location())), fleet, options));
+    desk = control->desk_for(local_node());
+    if (uploads) node.catalogue = desk.get();
     keys = must(co_await control->accounts().bootstrap(keys));
     project = *must(co_await control->accounts().authenticate(keys.api_key)).project;
     must(co_await control->start());
@@ -43,9 +49,9 @@ struct Rig {
   Task<std::vector<Wreck>> wrecks_of(Task<void> work) {
     std::vector<Wreck> wrecks;
     node.at = [&](const std::string& point) {
-      wrecks.push_back({point, must(read_file(folder / "db", 16 * MiB)),
-                        must(read_file(folder / "db-wal", 16 * MiB)), node.held, node.state,
-                        node.kept});
+      wrecks.push_back({point, must(read_file(database.location(), 16 * MiB)),
+                        must(read_file(database.location() + "-wal", 16 * MiB)), node.held,
+                        node.state, node.kept});
     };
     const OnExit unhook([&] { node.at = [](const std::string&) {}; });
     co_await std::move(work);
@@ -54,8 +60,8 @@ struct Rig {
 
   Task<void> start_from(const Wreck& wreck) {
     co_await stop();
-    must(replace_file(folder / "db", wreck.file, 0600, Durability::survives_process));
-    must(replace_file(folder / "db-wal", wreck.log, 0600, Durability::survives_process));
+    must(replace_file(database.location(), wreck.file, 0600, Durability::survives_process));
+    must(replace_file(database.location() + "-wal", wreck.log, 0600, Durability::survives_process));
     node.held = wreck.held;
     node.state = wreck.state;
     node.kept = wreck.kept;
@@ -106,7 +112,7 @@ struct Rig {
   Task<std::string> borrow(const Sandbox& sandbox) const {
     const egress::SecretRequest request{must(egress::HostName::parse("a.test")), 443, true, "GET",
                                         "/"};
-    auto answer = co_await control->lend_secrets(sandbox.id, request);
+    auto answer = co_await desk->lend_secrets(sandbox.id, request);
     if (!answer.refusal) co_return answer.headers["Authorization"];
     co_return fmt::format("{} {} {}", answer.refusal->status, answer.refusal->reason,
                           answer.refusal->retry_after_seconds);
@@ -118,12 +124,15 @@ struct Rig {
   }
 
   TemporaryFolder folder;
+  TestDatabase database;
   FakeNode node;
+  OneNode fleet{node};
   WallTime now = from_unix_ms(1'800'000'000'000);
   Options options{.now = [this] { return now; },
                   .lifecycle = {.disk_snapshot_every = 0s, .checkpoint_every = 0s},
                   .key_file = folder / "key",
                   .tick = 1ms,
+                  .node_tick = 1ms,
                   .outage = 48h,
                   .sweep = 2ms,
                   .first_retry = 1ms};
@@ -131,6 +140,7 @@ struct Rig {
   BootstrapKeys keys;
   ProjectId project = ProjectId::generate();
   std::shared_ptr<Control> control;
+  std::unique_ptr<Desk> desk;
 };
 
 // The control plane is shut down even if the test throws, since its tasks use the rig.
@@ -151,4 +161,13 @@ inline Task<void> with_rig(Task<void> (*test)(Rig&)) {
 #define RIG_TEST(suite, name)                                      \
   static Task<void> suite##_##name##_body(Rig& rig);               \
   TEST(suite, name) { run_loop(with_rig(suite##_##name##_body)); } \
+  static Task<void> suite##_##name##_body(Rig& rig)
+
+// One that reads or copies SQLite's files.
+#define SQLITE_RIG_TEST(suite, name)                                             \
+  static Task<void> suite##_##name##_body(Rig& rig);                             \
+  TEST(suite, name) {                                                            \
+    if (TestDatabase::server() != nullptr) GTEST_SKIP() << "it is about SQLite"; \
+    run_loop(with_rig(suite##_##name##_body));                                   \
+  }                                                                              \
   static Task<void> suite##_##name##_body(Rig& rig)

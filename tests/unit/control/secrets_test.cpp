@@ -1,4 +1,3 @@
-#include "database/sqlite.h"
 #include "unit/control/rig.h"
 
 namespace airlock::control {
@@ -92,10 +91,10 @@ RIG_TEST(Secrets, EarlierValuesAreMaskedButNeverForANewHost) {
   const Sandbox sandbox = co_await rig.create(with("token"));
   const egress::SecretRequest request{must(egress::HostName::parse("a.test")), 443, true, "GET",
                                       "/"};
-  EXPECT_THAT((co_await rig.control->lend_secrets(sandbox.id, request)).hidden,
+  EXPECT_THAT((co_await rig.desk->lend_secrets(sandbox.id, request)).hidden,
               ElementsAre("4", "3", "2"));
   must(co_await rig.set_secret("token", "5", R"({"hosts": ["a.test", "b.test"]})"));
-  EXPECT_THAT((co_await rig.control->lend_secrets(sandbox.id, request)).hidden, ElementsAre("5"));
+  EXPECT_THAT((co_await rig.desk->lend_secrets(sandbox.id, request)).hidden, ElementsAre("5"));
 }
 
 RIG_TEST(Secrets, EachLimitCountsItsOwnScopeAndOutlastsARestart) {
@@ -120,15 +119,13 @@ RIG_TEST(Secrets, AUseThatCannotBeLoggedDoesNotHappen) {
   must(
       co_await rig.set_secret("token", "value", R"({"hosts": ["a.test"], "rateLimits": ["1/h"]})"));
   const Sandbox sandbox = co_await rig.create(with("token"));
-  const auto saboteur = must(database::open_sqlite(rig.folder / "db"));
-  must(saboteur->run_script(
-      "CREATE TRIGGER fault BEFORE INSERT ON secret_log BEGIN SELECT RAISE(FAIL, 'no'); END"));
+  rig.database.sabotage("INSERT", "secret_log", "TRUE");
   EXPECT_EQ(co_await rig.borrow(sandbox), "503 secret-unavailable 1");
-  must(saboteur->run_script("DROP TRIGGER fault"));
+  rig.database.mend();
   EXPECT_EQ(co_await rig.borrow(sandbox), "Bearer value");
 }
 
-RIG_TEST(Secrets, TheDatabaseHoldsNoValueVariableOrRuleInTheClear) {
+SQLITE_RIG_TEST(Secrets, TheDatabaseHoldsNoValueVariableOrRuleInTheClear) {
   must(co_await rig.set_secret("token", "canary-value", at_a));
   const egress::HeaderRule rule{{must(egress::HostName::parse("b.test"))},
                                 {{"X-Key", "canary-rule"}}};
@@ -139,8 +136,8 @@ RIG_TEST(Secrets, TheDatabaseHoldsNoValueVariableOrRuleInTheClear) {
   co_await rig.create({.template_name = "kept"});
   EXPECT_EQ(rig.node.starts.at(1).environment.at("A"), "canary-variable");
   co_await rig.stop();
-  const auto bytes = must(read_file(rig.folder / "db", 16 * MiB)) +
-                     read_file(rig.folder / "db-wal", 16 * MiB).value_or("");
+  const auto bytes = must(read_file(rig.database.location(), 16 * MiB)) +
+                     read_file(rig.database.location() + "-wal", 16 * MiB).value_or("");
   EXPECT_TRUE(bytes.find("planted") != std::string::npos);
   EXPECT_TRUE(bytes.find("canary") == std::string::npos);
 }

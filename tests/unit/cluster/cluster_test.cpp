@@ -1,0 +1,188 @@
+#include "unit/cluster/rig.h"
+
+namespace airlock::cluster {
+namespace {
+
+using channel::FrameKind;
+
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+auto runs_on(const TestNode& node) {
+  return [id = node.id](const SandboxDetail& detail) {
+    return detail.sandbox.is_running() && detail.sandbox.node == id;
+  };
+}
+
+class Bytes final : public net::BodyReader {
+ public:
+  explicit Bytes(std::string_view bytes) : rest_(bytes) {}
+  Task<Result<std::string_view>> read() override {
+    const auto piece = rest_.substr(0, 1 * MiB);
+    rest_.remove_prefix(piece.size());
+    co_return piece;
+  }
+
+ private:
+  std::string_view rest_;
+};
+
+CLUSTER_TEST(EitherReplicaServesASandboxAndTwoAtOnceResumeItOnce) {
+  const std::string odd("a\0\xff\"\n", 5);
+  const auto made =
+      must(co_await rig.one.control().sandboxes().create(rig.project, {.network = {.open = true}}));
+  EXPECT_TRUE(rig.a.starts.at(0).rights.policy.open);
+  rig.a.state[made.id] = 7;
+  rig.a.checkpoint_failure = Error{Code::no_space, odd};
+  EXPECT_THAT(co_await rig.two.control().sandboxes().pause(rig.project, made.id, {}),
+              FailsWith(Code::no_space, odd));
+  rig.a.checkpoint_failure.reset();
+  must(co_await rig.two.control().sandboxes().pause(rig.project, made.id, {}));
+  EXPECT_THAT(rig.a.held, IsEmpty());
+
+  const auto resume = [&](Replica& by) -> Task<void> {
+    must(co_await by.control().sandboxes().connect(rig.project, made.id, {}));
+  };
+  co_await both(resume(rig.one), resume(rig.two));
+  EXPECT_EQ(rig.a.starts.size() + rig.b.starts.size(), 2);
+  EXPECT_EQ(rig.a.state.at(made.id), 7);
+  must(co_await rig.one.control().sandboxes().kill(rig.project, made.id));
+  co_await until([&] { return rig.a.held.empty() && rig.a.kept.empty(); });
+}
+
+CLUSTER_TEST(ACreateThatOneNodeRefusesGoesToTheNext) {
+  rig.a.start_failure = Error{Code::exhausted, "a is full"};
+  EXPECT_EQ((co_await rig.create(rig.one)).node, rig.b.id);
+  rig.b.start_failure = Error{Code::exhausted, "b is full"};
+  EXPECT_THAT(co_await rig.one.control().sandboxes().create(rig.project, {}),
+              FailsWith(Code::exhausted, "is full"));
+}
+
+CLUSTER_TEST(ADrainMovesSandboxesWithTheirStateEvenIfTheyAreNotDurable) {
+  const auto made =
+      must(co_await rig.one.control().sandboxes().create(rig.project, {.durable = false}));
+  rig.a.state[made.id] = 7;
+  must(co_await rig.a.member->leave());
+  co_await rig.until_record(made.id, runs_on(rig.b));
+  EXPECT_EQ(rig.b.state.at(made.id), 7);
+  EXPECT_EQ(rig.b.starts.at(0).origin.value().contents, Contents::full);
+  EXPECT_THAT(rig.a.held, IsEmpty());
+}
+
+CLUSTER_TEST(ALostNodesSandboxComesBackFromItsUploadAndTheLoserIsFenced) {
+  const auto made = co_await rig.create(rig.one);
+  rig.a.state[made.id] = 7;
+  const auto kept =
+      must(co_await rig.one.control().checkpoints().take(rig.project, made.id, Contents::full));
+  co_await rig.until_record(
+      made.id, [](const auto& detail) { return detail.uploaded_state_at.has_value(); });
+  rig.a.state[made.id] = 8;
+  co_await rig.lose(rig.a);
+
+  const auto back = co_await rig.until_record(made.id, runs_on(rig.b));
+  EXPECT_EQ(rig.b.state.at(made.id), 7);
+  EXPECT_THAT(back.crashes.last_reason, HasSubstr("after " + to_rfc3339(kept.taken_at)));
+  RemoteControl& control = rig.a.member->control();
+  EXPECT_THAT(co_await control.confirm(made.id, made.epoch), FailsWith(Code::gone, "epoch"));
+  EXPECT_THAT(co_await control.catalogue().complete(kept.id, {}, 1),
+              FailsWith(Code::forbidden, "lost"));
+
+  // News makes it renew. It gets no lease while it has the old copy.
+  const Deadline old_lease = rig.a.lease;
+  rig.a.held.emplace(SandboxId::generate(), node::HeldSandbox{made.id});
+  co_await until([&] { return rig.a.lease > old_lease; });
+  EXPECT_THAT(rig.a.aside, testing::Contains(made.id));
+  EXPECT_THAT(rig.a.held, IsEmpty());
+}
+
+CLUSTER_TEST(ANodeGetsKeysAndSecretsOnlyForItsOwnSandboxes) {
+  const auto made = co_await rig.create(rig.one);
+  const auto kept =
+      must(co_await rig.one.control().checkpoints().take(rig.project, made.id, Contents::disk));
+  co_await rig.until_record(
+      made.id, [](const auto& detail) { return detail.uploaded_state_at.has_value(); });
+  EXPECT_EQ(must(co_await rig.a.catalogue->access(kept.id)).keys.project.size(), 32);
+  EXPECT_THAT(co_await rig.b.catalogue->access(kept.id),
+              FailsWith(Code::forbidden, "not been given"));
+
+  const egress::SecretRequest request{must(egress::HostName::parse("a.test")), 443, true, "GET",
+                                      "/"};
+  EXPECT_FALSE((co_await rig.a.member->control().lend_secrets(made.id, request)).refusal);
+  EXPECT_THAT(
+      (co_await rig.b.member->control().lend_secrets(made.id, request)).refusal.value().explanation,
+      HasSubstr("not placed on this node"));
+}
+
+CLUSTER_TEST(JoiningTakesTheTokenAndTheKeyThatTheIdFirstHad) {
+  Member stranger(rig.config_for(NodeId::generate(), std::string(32, 'x')));
+  EXPECT_THAT(co_await stranger.join(), FailsWith(Code::unauthenticated, "token"));
+  Member double_of_a(rig.config_for(rig.a.id, token));
+  EXPECT_THAT(co_await double_of_a.join(), FailsWith(Code::unauthenticated, "another key"));
+}
+
+CLUSTER_TEST(AQuotaHoldsAcrossReplicasAndCountsNoPausedSandbox) {
+  must(co_await rig.one.control().accounts().set_quota("default", {.sandboxes = 1}));
+  const auto first = co_await rig.create(rig.one);
+  auto& sandboxes = rig.two.control().sandboxes();
+  const auto over = FailsWith(Code::exhausted, "quota is 1 running");
+  EXPECT_THAT(co_await sandboxes.create(rig.project, {}), over);
+  EXPECT_THAT(co_await sandboxes.fork(rig.project, first.id, {}), over);
+  must(co_await sandboxes.pause(rig.project, first.id, {}));
+  co_await rig.create(rig.two);
+  EXPECT_THAT(co_await sandboxes.connect(rig.project, first.id, {}), over);
+}
+
+CLUSTER_TEST(AProjectAndItsKeysStateAreKnownToTheOtherReplica) {
+  must(co_await rig.one.control().accounts().create_project("new", std::nullopt));
+  const auto key = must(co_await rig.one.control().accounts().create_key("new", ""));
+  const auto project = *must(co_await rig.two.control().accounts().authenticate(key.key)).project;
+  must(co_await rig.two.control().sandboxes().create(project, {.environment = {{"A", "b"}}}));
+  must(co_await rig.one.control().keys().set_revoked("new", true));
+  co_await until([&] { return rig.a.held.empty() && rig.a.kept.empty() && !rig.store.empty(); });
+  EXPECT_NE(must(co_await rig.two.control().keys().check("new")).state, "active");
+}
+
+CLUSTER_TEST(AGuestsCallIsCarriedBothWaysAndItsEndHasItsReason) {
+  const auto made = co_await rig.create(rig.one);
+  const auto call = must(co_await rig.two.control().sandboxes().open(made.id, node::Use::access));
+  const std::string sent = random_bytes(3 * MiB);
+  std::string got;
+  StreamPtr guest;
+  const auto send = [&]() -> Task<void> {
+    must(co_await call->send(FrameKind::data, sent));
+    call->finish();
+  };
+  const auto receive = [&]() -> Task<void> {
+    guest = co_await rig.a.guest.calls.pop();
+    while (const auto frame = must(co_await guest->receive())) got += frame->payload;
+  };
+  co_await both(send(), receive());
+  EXPECT_TRUE(got == sent);
+
+  must(co_await guest->send(FrameKind::message, "reply"));
+  EXPECT_EQ(must(co_await call->receive()).value().payload, "reply");
+  rig.a.guest.client->close("it was killed");
+  EXPECT_THAT(co_await call->receive(), FailsWith(Code::gone, "it was killed"));
+}
+
+CLUSTER_TEST(WhatIsUploadedForABuildToOneReplicaIsReadByTheOther) {
+  const control::UploadName name{rig.project, "Files"};
+  const auto& ours = rig.one.control().builds().uploads();
+  const auto& theirs = rig.two.control().builds().uploads();
+  EXPECT_FALSE(co_await theirs.has(name));
+  must(ours.check_permit(name, theirs.permit(name, wall_now()), wall_now()));
+  const std::string sent = random_bytes(9 * MiB);
+  Bytes contents(sent);
+  must(co_await ours.put(name, contents));
+  must(co_await ours.expire());
+
+  std::string got;
+  const auto reader = must(co_await theirs.open(name));
+  for (std::string_view piece; !(piece = must(co_await reader->read())).empty();) got += piece;
+  EXPECT_TRUE(got == sent);
+  must(co_await theirs.clear(rig.project));
+  EXPECT_FALSE(co_await ours.has(name));
+}
+
+}  // namespace
+}  // namespace airlock::cluster
