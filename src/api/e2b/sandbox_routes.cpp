@@ -67,6 +67,8 @@ Task<Result<void>> create(ControlCall& call, CreateDefaults defaults, Unasked un
   }
   if (!*created && control::is_being_prepared(created->error())) {
     auto refusal = named_error(created->error(), 503, "template_preparing");
+    // An SDK's second try would run into its own timeout, and its user would never see the cause.
+    refusal.headers.set("Should-Retry", "false");
     refusal.headers.set("Retry-After", "1");
     co_return co_await call.client.respond(std::move(refusal));
   }
@@ -165,9 +167,14 @@ Task<Result<void>> list_sandboxes_v2(ControlCall& call) {
 Task<Result<void>> get_sandbox(ControlCall& call) {
   CO_TRY_LET(id, sandbox_id(call.captures[0]));
   CO_TRY_LET(detail, co_await call.services.sandboxes.get(call.project(), id));
-  CO_TRY_LET(policy, co_await call.services.networks.policy_of(call.project(), id));
+  const auto policy = co_await call.services.networks.policy_of(call.project(), id);
   auto reply = detail_json(detail, call.services.domain);
-  add_network(reply, policy, detail.sandbox.previews);
+  if (policy) {
+    add_network(reply, *policy, detail.sandbox.previews);
+  } else if (policy.error().code != Code::unavailable && policy.error().code != Code::forbidden) {
+    // All the rest is known without the project's key.
+    co_return Failure(policy.error());
+  }
   co_return co_await call.client.respond_json(200, std::move(reply));
 }
 

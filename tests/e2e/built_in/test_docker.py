@@ -15,7 +15,8 @@ CMD ["/bin/busybox", "httpd", "-f", "-h", "/"]
 """
 
 
-def test_user_builds_an_image_and_reaches_its_published_port(create):
+def test_user_builds_an_image_and_reaches_its_published_port(server, create):
+    server.prepare("docker")
     sandbox = create(template="docker", request_timeout=patience(600))
     sandbox.files.write("site/Dockerfile", DOCKERFILE)
     sdk.run(sandbox, "cp /bin/busybox site && docker build -t site site", timeout=patience(300))

@@ -24,6 +24,7 @@ PRINT_VARIABLES = {
 
 @pytest.fixture(scope="module")
 def interpreter(server):
+    server.prepare("code-interpreter-v1")
     options = {"timeout": patience(1800), "request_timeout": patience(600)}
     with Sandbox.create(envs={"KEPT": "it's kept"}, **options) as sandbox:
         yield sandbox
@@ -217,6 +218,7 @@ def test_the_service_comes_back_and_leaves_no_kernel_behind(interpreter):
 
 
 def test_the_example_turns_a_csv_into_a_chart(server, tmp_path):
+    server.prepare("code-interpreter-v1")
     (tmp_path / "sales.csv").write_text("city,sold\nOslo,2\nLima,4.5\nOslo,5\n")
     example = [sys.executable, CHECKOUT / "examples/csv_to_chart.py"]
     output = subprocess.check_output(

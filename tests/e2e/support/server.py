@@ -197,6 +197,10 @@ class Server:
     def create(self, **fields):
         return self.api("POST", "/airlock/v1/sandboxes", fields).expect(201).json["sandboxID"]
 
+    def prepare(self, template):
+        """Its first boot may take longer than a create waits."""
+        self.cli("run", "-t", template, "--", "true", seconds=800)
+
     def kill(self, sandbox_id):
         self.api("DELETE", f"/sandboxes/{sandbox_id}").expect(204)
 
