@@ -176,10 +176,14 @@ Result<BuildPlan> plan_build(const Recipe& recipe, BuildContext context, const S
   plan.environment = last.environment;
   if (!last.user.empty()) plan.setup.user = last.user;
   plan.setup.folder = last.folder;
-  plan.setup.startup = inherited;
-  if (recipe.start_command || recipe.ready_command) {
-    plan.setup.startup = {recipe.start_command.value_or(""), recipe.ready_command.value_or(""),
-                          planner.user(), planner.folder(), recipe.ready_timeout};
+  Startup& startup = plan.setup.startup = inherited;
+  // A new start command also ends the old one's ready command. A ready command replaces only that.
+  if (recipe.start_command || (recipe.ready_command && inherited.command.empty())) {
+    startup = {recipe.start_command.value_or(""), "", planner.user(), planner.folder()};
+  }
+  if (recipe.ready_command) startup.ready = *recipe.ready_command;
+  if (recipe.ready_command || recipe.ready_timeout != default_ready_timeout) {
+    startup.ready_timeout = recipe.ready_timeout;
   }
   return plan;
 }

@@ -108,7 +108,7 @@ TEST_F(Plan, SaysAllThatTheFlagsAndTheDockerfileAskFor) {
 }
 
 TEST_F(Plan, AnEmptyStartCommandDropsTheDockerfiles) {
-  EXPECT_FALSE(must(plan("FROM a\nCMD b", {.start = ""})).start.contains("startCmd"));
+  EXPECT_EQ(must(plan("FROM a\nCMD b", {.start = ""})).start.at("startCmd"), "");
 }
 
 TEST_F(Plan, NamesTheFlagThatIsWrong) {

@@ -125,12 +125,15 @@ TEST(Dockerfile, JoinsEntrypointAndCommandIntoTheStartCommand) {
       {"ENTRYPOINT echo a $0\nCMD [\"b\"]", "a /bin/sh\n"},
       {"ENTRYPOINT []\nCMD [\"echo\", \"b\"]", "b\n"},
   };
-  for (const auto& [text, output] : cases) EXPECT_EQ(output_of(after_from(text).start), output);
+  for (const auto& [text, output] : cases)
+    EXPECT_EQ(output_of(after_from(text).start.value_or("")), output);
   EXPECT_EQ(after_from("CMD a\nCMD []").start, "");
+  EXPECT_EQ(after_from("HEALTHCHECK NONE").start, std::nullopt);
 }
 
 TEST(Dockerfile, MakesAHealthCheckTheReadyCommand) {
-  EXPECT_EQ(output_of(after_from("HEALTHCHECK --interval=5s \\\n cmd echo up").ready), "up\n");
+  EXPECT_EQ(output_of(after_from("HEALTHCHECK --interval=5s \\\n cmd echo up").ready.value()),
+            "up\n");
   EXPECT_EQ(after_from("HEALTHCHECK CMD true\nHEALTHCHECK NONE").ready, "");
 }
 

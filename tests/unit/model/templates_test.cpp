@@ -83,6 +83,16 @@ TEST(BuildPlan, ForceHoldsFromItsStepOnAndAStartupIsInherited) {
   EXPECT_EQ(plan.setup.startup, inherited);
 }
 
+TEST(BuildPlan, AReadyCommandAloneKeepsTheInheritedStartAndAnEmptyStartEndsIt) {
+  const auto startup_of = [](const Recipe& recipe) {
+    return must(plan_build(recipe, {}, {"serve", "check", "root", "/"})).setup.startup;
+  };
+  EXPECT_EQ(startup_of({.ready_command = "new"}), (Startup{"serve", "new", "root", "/"}));
+  EXPECT_EQ(startup_of({.ready_command = ""}), (Startup{"serve", "", "root", "/"}));
+  EXPECT_EQ(startup_of({.start_command = ""}), (Startup{"", "", "user", ""}));
+  EXPECT_EQ(startup_of({.ready_timeout = 5s}), (Startup{"serve", "check", "root", "/", 5s}));
+}
+
 TEST(BuildPlan, EveryPartOfAnActionIsInItsKey) {
   const Action action = shell_action("a", "user", "/", {{"A", "1"}});
   std::vector<Action> others(5, action);
@@ -114,7 +124,7 @@ TEST(TemplateSizes, StayWithinTheTemplatesRange) {
   }
 }
 
-TEST(TemplateNames, HaveATagAndNoNamespace) {
+TEST(TemplateNames, AreSplitFromTheirNamespaceAndTag) {
   const auto named = must(TemplateName::parse("name", "Team/Web_1:V1.0"));
   EXPECT_EQ(named.name + " " + named.tag.value(), "web_1 v1.0");
   for (const auto* text : {"", ":a", "a:", "a b", "a:b:c", "a/b/c", "a:b,c"}) {

@@ -126,7 +126,7 @@ class Interpreter {
     if (!has_base()) return fail(Code::invalid_argument, "there is no FROM line");
     Argv start = entrypoint_;
     if (entrypoint_takes_command_) start.insert(start.end(), command_.begin(), command_.end());
-    recipe_.start = as_script(start);
+    if (names_start_) recipe_.start = as_script(start);
     for (const auto& [name, value] : arguments_) {
       if (!declared_.contains(name)) recipe_.unused_arguments.push_back(name);
     }
@@ -343,11 +343,13 @@ class Interpreter {
 
   Result<void> set_command(const Instruction& instruction) {
     command_ = argv_of(instruction.text);
+    names_start_ = true;
     return ok();
   }
 
   Result<void> set_entrypoint(const Instruction& instruction) {
     entrypoint_ = argv_of(instruction.text);
+    names_start_ = true;
     entrypoint_takes_command_ = json_form(instruction.text).has_value();
     return ok();
   }
@@ -371,6 +373,7 @@ class Interpreter {
   Argv shell_ = {"/bin/sh", "-c"};
   Argv entrypoint_, command_;
   bool entrypoint_takes_command_ = true;
+  bool names_start_ = false;
   Recipe recipe_;
 };
 

@@ -41,10 +41,11 @@ Result<json::object> declaration_of(const BuildOptions& options) {
   return body;
 }
 
-Result<void> set_command(json::object& start, std::string_view field, const std::string& command) {
-  TRY(check_utf8("the command", command));
-  start.erase(field);
-  if (!command.empty()) start[field] = command;
+Result<void> set_command(json::object& start, std::string_view field,
+                         const std::optional<std::string>& command) {
+  if (!command) return ok();
+  TRY(check_utf8("the command", *command));
+  start[field] = *command;
   return ok();
 }
 
@@ -221,8 +222,8 @@ Result<BuildPlan> BuildPlan::make(const BuildOptions& options) {
   if (options.no_cache) plan.start["force"] = true;
   if (options.ready_timeout) TRY(set_ready_timeout(plan.start, *options.ready_timeout));
   TRY(options.image ? add_image(plan, *options.image) : add_dockerfile(plan, options));
-  if (options.start) TRY(set_command(plan.start, "startCmd", *options.start));
-  if (options.ready) TRY(set_command(plan.start, "readyCmd", *options.ready));
+  TRY(set_command(plan.start, "startCmd", options.start));
+  TRY(set_command(plan.start, "readyCmd", options.ready));
   if (options.registry_user && !plan.start.contains("fromImage")) {
     return fail(Code::invalid_argument, "--registry-user is only for an image in a registry");
   }

@@ -32,7 +32,8 @@ struct Recipe {
   std::string base;
   std::string base_label;
   std::vector<Step> steps;
-  std::string start, ready;  // Empty for none.
+  // Empty for none. If absent, those of the template that is built on hold.
+  std::optional<std::string> start, ready;
   std::vector<std::string> unused_arguments;
 };
 
