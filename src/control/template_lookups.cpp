@@ -1,7 +1,9 @@
 #include "control/template_lookups.h"
 
+#include <algorithm>
 #include <set>
 
+#include "control/lookups.h"
 #include "database/builds.h"
 #include "database/snapshots.h"
 #include "database/templates.h"
@@ -12,9 +14,12 @@ namespace {
 using database::Connection;
 
 Result<std::optional<Template>> find_own_template(Connection& db, const ProjectId& project,
-                                                  const std::string& name, const std::string& tag) {
+                                                  const std::string& name, const std::string& tag,
+                                                  bool is_built_in) {
   TRY_LET(record, database::find_template(db, project, name));
   if (record) {
+    TRY_LET(counts, is_built_in ? hides_built_in(db, *record) : true);
+    if (!counts) return std::nullopt;
     TRY_LET(build, require_tagged(db, *record, tag));
     Template found{.id = record->id,
                    .shape = build.shape,
@@ -23,6 +28,7 @@ Result<std::optional<Template>> find_own_template(Connection& db, const ProjectI
                    .largest = build.largest,
                    .build = build.id};
     TRY(database::read_inheritance(db, build.id, found));
+    if (found.setup.user.empty()) found.setup.user = Setup().user;
     return found;
   }
   TRY_LET(snapshot, database::find_snapshot(db, project, name));
@@ -42,20 +48,42 @@ Task<Result<Template>> resolve_template(const Parts& parts, ProjectId project, s
   if (status.unready) co_return fail(Code::unavailable, "{}", *status.unready);
   const auto named = TemplateName::split(name);
   const std::string tag = named.tag.value_or(std::string(default_tag));
+  const auto is_named = [&](const Template& known) {
+    return known.name == named.name || known.id.str() == named.name;
+  };
+  if (name.find('/') != std::string::npos) {
+    CO_TRY(co_await parts.database->read(
+        [&](Connection& db) { return check_namespace(db, project, name); }));
+  }
   if (named.name != base_template) {
     CO_TRY_LET(own, co_await parts.database->read([&](Connection& db) {
-      return find_own_template(db, project, named.name, tag);
+      return find_own_template(db, project, named.name, tag,
+                               std::ranges::any_of(status.templates, is_named));
     }));
     if (own) co_return std::move(*own);
   }
   std::vector<std::string> names;
   for (Template& known : status.templates) {
-    const bool is_named = known.name == named.name || known.id.str() == named.name;
-    if (is_named && tag == default_tag) co_return std::move(known);
+    if (is_named(known) && tag == default_tag) co_return std::move(known);
     names.push_back(known.name);
   }
   co_return fail(Code::not_found, "template \"{}\" was not found; built in there is: {}",
                  printable(name, 64), join(names, ", "));
+}
+
+Result<void> check_namespace(Connection& db, const ProjectId& project, std::string_view name,
+                             Code refusal) {
+  const size_t slash = name.find('/');
+  if (slash == std::string_view::npos) return ok();
+  TRY_LET(own, require_project(db, project.str()));
+  if (to_lower(name.substr(0, slash)) == to_lower(own.name)) return ok();
+  return fail(refusal, "\"{}\" is not of this project: write {}/ before the name, or nothing",
+              printable(name, 64), own.name);
+}
+
+Result<bool> hides_built_in(Connection& db, const TemplateRecord& record) {
+  TRY_LET(tags, database::list_tags(db, record.id));
+  return !tags.empty();
 }
 
 Result<TemplateRecord> require_template(Connection& db, const ProjectId& project,

@@ -61,6 +61,15 @@ def test_archives_that_escape_or_swell_are_refused(works):
     assert "points outside the archive's root" in escaping.fail()["message"]
 
 
+def test_a_template_that_is_not_built_hides_none_and_a_namespace_must_be_the_projects(works):
+    Build.declare(works, "default/docker")
+    assert works.api("GET", "/v2/templates/docker").expect(200).json["builtIn"]
+    works.api("POST", "/v3/templates", {"name": "other/docker"}).expect(400)
+    works.api("GET", "/v2/templates/other%2Fdocker").expect(404)
+    works.api("DELETE", "/templates/other%2Fdocker").expect(404)
+    works.api("DELETE", "/templates/default%2Fdocker").expect(204)
+
+
 def test_an_upload_url_is_good_for_one_name(works):
     url = works.api("GET", "/templates/base/files/one").expect(201).json["url"]
     for other in (url.replace("/one?", "/two?"), url.split("?")[0], url[:-1] + "x"):
