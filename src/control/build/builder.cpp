@@ -1,16 +1,35 @@
 #include "control/build/builder.h"
 
+#include <algorithm>
+
+#include "base/digest.h"
+#include "base/workers.h"
 #include "control/lookups.h"
 #include "control/registry/registry.h"
 #include "control/template_lookups.h"
 #include "database/builds.h"
 #include "database/checkpoints.h"
 #include "database/templates.h"
+#include "net/roots.h"
 
 namespace airlock::control {
 namespace {
 
 using database::Connection;
+
+class TextReader final : public net::BodyReader {
+ public:
+  explicit TextReader(std::string_view text) : rest_(text) {}
+
+  Task<Result<std::string_view>> read() override {
+    const auto piece = rest_.substr(0, 32 * KiB);
+    rest_.remove_prefix(piece.size());
+    co_return piece;
+  }
+
+ private:
+  std::string_view rest_;
+};
 
 // Of two builds that race for a tag, the later to be declared has it.
 Result<void> give_tags(Connection& db, const Build& build, WallTime now) {
@@ -72,7 +91,10 @@ Task<Result<void>> Builder::run(Recipe recipe) {
     co_return wrap(done.error(), "failed to run command '{}': command failed",
                    printable(action->command.back(), 300));
   }
-  co_return co_await finalize(plan);
+  const bool names_user =
+      !foundation.context.user.empty() ||
+      std::ranges::count(recipe.steps, BuildStep::Kind::user, &BuildStep::kind) > 0;
+  co_return co_await finalize(plan, names_user);
 }
 
 Task<Result<Builder::Foundation>> Builder::found(const Recipe& recipe) {
@@ -121,18 +143,20 @@ Task<Result<Builder::Foundation>> Builder::found_on_template(std::string name) {
     CO_TRY(co_await parts_.database->write([&](Connection& db) -> Result<void> {
       TRY_LET(other, source.build ? database::find_build(db, *source.build) : std::nullopt);
       if (other) source.checkpoint = other->disk;
+      // As recorded, which is with no user unless one was named.
+      if (other && other->disk) TRY(database::read_inheritance(db, other->id, source));
       if (!source.checkpoint)
         return fail(Code::not_found, "that template has just been deleted or rebuilt");
       return recorder("")(db, *source.checkpoint);
     }));
     stand_on(source, source.checkpoint->str());
   }
-  if (source.kind != Template::Kind::built)
-    CO_TRY(co_await apply(tool_action({"provision"}), false));
-  const Setup& setup = source.setup;
-  co_return Foundation{
-      {source.environment, setup.user == Setup().user ? "" : setup.user, setup.folder},
-      setup.startup};
+  Setup& setup = source.setup;
+  if (source.kind != Template::Kind::built) {
+    CO_TRY(co_await provision());
+    if (setup.user == Setup().user) setup.user.clear();
+  }
+  co_return Foundation{{source.environment, setup.user, setup.folder}, setup.startup};
 }
 
 Task<Result<Builder::Foundation>> Builder::found_on_image(FromImage image) {
@@ -165,13 +189,23 @@ Task<Result<Builder::Foundation>> Builder::found_on_layers(std::vector<Layer> la
   // Layers write over what a boot sets up: the resolver, the gateway's authority and the modules.
   if (!layers.empty()) co_await workshop_.close();
   co_await log_.say("adding what a sandbox needs");
-  CO_TRY(co_await apply(tool_action({"provision"}), false));
+  CO_TRY(co_await provision());
   if (!context.user.empty()) CO_TRY(co_await apply(tool_action({"user", context.user}), false));
   if (!context.folder.empty()) {
     const std::string owner = context.user.empty() ? Setup().user : context.user;
     CO_TRY(co_await apply(tool_action({"folder", context.folder, owner}), false));
   }
   co_return Foundation{std::move(context)};
+}
+
+Task<Result<void>> Builder::provision() {
+  CO_TRY_LET(roots, co_await offload([]() -> Result<std::string> { return net::system_roots(); }));
+  Action action = tool_action({"provision"});
+  action.files = to_hex(sha256(roots));
+  const Input input = [&roots]() -> Task<Result<std::unique_ptr<net::BodyReader>>> {
+    co_return std::unique_ptr<net::BodyReader>(std::make_unique<TextReader>(roots));
+  };
+  co_return co_await apply(std::move(action), false, input);
 }
 
 Builder::Input Builder::upload(std::string key) const {
@@ -217,7 +251,11 @@ Task<Result<void>> Builder::apply(Action action, bool force, Input input) {
 
   CO_TRY_LET(was_cached, force ? false : co_await take_from_cache(key));
   if (!was_cached) {
-    if (!workshop_.is_open()) CO_TRY(co_await workshop_.boot(disk_));
+    if (!workshop_.is_open()) {
+      CO_TRY(co_await workshop_.boot(disk_));
+      // What a step left in memory would be there for the next only if it was not cached.
+      CO_TRY(co_await workshop_.run(tool_action({"uncover-run"})));
+    }
     CO_TRY_LET(contents, input ? co_await input() : nullptr);
     CO_TRY(co_await workshop_.run(std::move(action), contents.get()));
     CO_TRY_LET(disk, co_await workshop_.capture(Contents::disk, recorder(key)));
@@ -229,16 +267,19 @@ Task<Result<void>> Builder::apply(Action action, bool force, Input input) {
 }
 
 // A fresh boot, so that nothing that a step left running is in the checkpoint.
-Task<Result<void>> Builder::finalize(const BuildPlan& plan) {
+Task<Result<void>> Builder::finalize(const BuildPlan& plan, bool names_user) {
   co_await log_.begin_step("finalize", "booting the template");
   Template made = disk_;
   made.shape.disk_mib += build_.spare_disk_mib;
   made.environment = plan.environment;
   made.setup = plan.setup;
   made.build = build_.id;
+  // A Dockerfile that is built on this one starts as root, unless a user was named.
+  Template recorded = made;
+  if (!names_user) recorded.setup.user.clear();
   CO_TRY(co_await workshop_.bake(
-      made, [made, now = parts_.options.now](Connection& db, const CheckpointId& checkpoint) {
-        return record_ready(db, made, checkpoint, now());
+      made, [recorded, now = parts_.options.now](Connection& db, const CheckpointId& checkpoint) {
+        return record_ready(db, recorded, checkpoint, now());
       }));
   co_return ok();
 }

@@ -41,12 +41,13 @@ class Builder {
   Task<Result<Foundation>> found_on_layers(std::vector<Layer> layers, BuildContext context,
                                            bool force);
   void stand_on(Template source, std::string_view name);
+  Task<Result<void>> provision();
   Input upload(std::string key) const;
 
   Task<Result<bool>> take_from_cache(const std::string& key);
   Task<Result<void>> apply(Action action, bool force, Input input = {});
   Workshop::Record recorder(std::string key) const;
-  Task<Result<void>> finalize(const BuildPlan& plan);
+  Task<Result<void>> finalize(const BuildPlan& plan, bool names_user);
 
   const Parts& parts_;
   const Uploads& uploads_;

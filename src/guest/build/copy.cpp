@@ -25,8 +25,15 @@ bool leads_to_folder(const std::string& path) {
   return fs::is_directory(path, missing);
 }
 
+bool is_same_link(const std::string& one, const std::string& other) {
+  std::error_code no_link;
+  const auto target = fs::read_symlink(one, no_link);
+  return !target.empty() && target == fs::read_symlink(other, no_link);
+}
+
 Result<void> merge(const std::string& from, const std::string& to) {
-  if (!leads_to_folder(to)) {
+  // Only a folder is merged through a link. Anything else takes the link's place.
+  if (is_folder(from) ? !leads_to_folder(to) : !is_folder(to)) {
     TRY(remove_tree(to));
     return rename_path(from, to);
   }
@@ -77,6 +84,36 @@ Result<void> hand_over(const std::string& path, Owner owner, std::optional<mode_
   return ok();
 }
 
+Result<void> seed_run(const std::string& from, const std::string& to) {
+  TRY_LET(names, list_folder(from));
+  for (const auto& name : names) {
+    const std::string source = join_path(from, name);
+    const std::string target = join_path(to, name);
+    struct stat status{};
+    if (lstat(source.c_str(), &status) != 0) return fail_errno("look at {}", printable(source));
+    std::error_code error;
+    if (S_ISDIR(status.st_mode)) {
+      TRY(make_folder(target, 0700));
+      TRY(seed_run(source, target));
+    } else if (S_ISLNK(status.st_mode) || (S_ISREG(status.st_mode) && !name.ends_with(".pid"))) {
+      fs::copy(source, target, fs::copy_options::copy_symlinks, error);
+    } else {
+      continue;
+    }
+    if (error) return fail(Code::internal, "copy to {}: {}", printable(target), error.message());
+    if (lchown(target.c_str(), status.st_uid, status.st_gid) != 0 ||
+        (!S_ISLNK(status.st_mode) && chmod(target.c_str(), status.st_mode) != 0)) {
+      return fail_errno("set the owner and mode of {}", printable(target));
+    }
+  }
+  return ok();
+}
+
+bool names_a_folder(std::string_view destination) {
+  const auto last = destination.substr(destination.rfind('/') + 1);
+  return last.empty() || last == "." || last == "..";
+}
+
 Result<void> copy_from_archive(int input, const std::string& stage, const Copy& copy) {
   TRY(make_folder(stage, 0755));
   const OnExit clear([&] { std::ignore = remove_tree(stage); });
@@ -86,7 +123,8 @@ Result<void> copy_from_archive(int input, const std::string& stage, const Copy& 
   TRY(hand_over(source, copy.owner, copy.mode));
 
   std::string target = copy.destination;
-  if (!is_folder(source) && (copy.into_folder || leads_to_folder(target))) {
+  if (!is_folder(source) &&
+      (copy.into_folder || (leads_to_folder(target) && !is_same_link(source, target)))) {
     target = join_path(target, fs::path(source).filename().string());
   }
   TRY(make_folders(is_folder(source) ? target : parent_of(target), copy.owner));

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/result.h"
 
@@ -19,6 +20,13 @@ Result<void> make_folders(const std::string& path, Owner owner);
 
 // Gives the tree to the owner, and `mode` to all in it but links.
 Result<void> hand_over(const std::string& path, Owner owner, std::optional<mode_t> mode);
+
+// Copies what a build left in /run, with its owners and modes, but for what only a running process
+// gives a meaning: sockets, pipes and pid files.
+Result<void> seed_run(const std::string& from, const std::string& to);
+
+// By its spelling alone, as /app/ and /app/. do.
+bool names_a_folder(std::string_view destination);
 
 struct Copy {
   std::string source;       // In the archive.

@@ -86,6 +86,13 @@ bool is_account_name(std::string_view name) {
          to_lower(name).find_first_not_of(letters) == std::string::npos;
 }
 
+// Out of the range that useradd picks from, since Dockerfiles count on 1000 being free.
+uid_t id_for_default_user(const Accounts& accounts) {
+  uid_t id = 61000;
+  while (accounts.find(std::to_string(id)) || accounts.group_name(id) != std::to_string(id)) ++id;
+  return id;
+}
+
 }  // namespace
 
 Result<void> add_account(const std::string& root, const std::string& name) {
@@ -98,7 +105,8 @@ Result<void> add_account(const std::string& root, const std::string& name) {
   if (accounts.find(parts.front())) return ok();
   const auto uid = parse_integer<uid_t>(parts.front());
   const std::string login = fmt::format("{}{}", uid ? "user" : "", parts.front());
-  return add_user(root, login, uid.value_or(accounts.unused_id()), "/home/" + login);
+  const uid_t unused = login == "user" ? id_for_default_user(accounts) : accounts.unused_id();
+  return add_user(root, login, uid.value_or(unused), "/home/" + login);
 }
 
 Result<void> provision(const std::string& root, const std::string& static_bash) {

@@ -7,13 +7,26 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "guest/build/copy.h"
 #include "guest/build/provision.h"
 #include "guest/build/unpack.h"
 #include "guest/caller.h"
+#include "guest/system/trust.h"
 
 namespace airlock::guest {
 namespace {
+
+Result<void> uncover_run() {
+  if (umount2("/run", MNT_DETACH) != 0) return fail_errno("unmount /run");
+  return exists("/run/lock") ? ok() : make_folder("/run/lock", 01777);
+}
+
+Result<void> provision_disk() {
+  TRY_LET(roots, read_all(STDIN_FILENO, 16 * MiB));
+  TRY(lend_roots("", roots));
+  return provision("", "/lib/modules/airlock/bash");
+}
 
 Result<void> apply_layer() {
   // Many images make a link of /lib. The next boot mounts the modules again.
@@ -50,7 +63,7 @@ Result<void> copy(std::span<const std::string, 6> words) {
   return copy_from_archive(STDIN_FILENO, "/.airlock-copy",
                            {.source = words[0],
                             .destination = path,
-                            .into_folder = destination.ends_with('/'),
+                            .into_folder = names_a_folder(destination),
                             .owner = owner,
                             .mode = parse_integer<mode_t>(words[5], 8)});
 }
@@ -69,7 +82,8 @@ Result<void> run_build_tool(const std::vector<std::string>& arguments) {
     return arguments.size() == count + 1 && arguments.front() == name;
   };
   if (is("layer", 0)) return apply_layer();
-  if (is("provision", 0)) return provision("", "/lib/modules/airlock/bash");
+  if (is("provision", 0)) return provision_disk();
+  if (is("uncover-run", 0)) return uncover_run();
   if (is("user", 1)) return add_account("", arguments[1]);
   if (is("folder", 2)) return make_work_folder(arguments[1], arguments[2]);
   if (is("copy", 6)) return copy(std::span(arguments).subspan<1, 6>());

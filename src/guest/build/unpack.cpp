@@ -110,7 +110,8 @@ class Unpacker {
   Result<void> add(archive_entry* entry, const Name& name) {
     // What a VM mounts there is not the image's to change.
     const std::string whole = name.whole();
-    for (const std::string_view mounted : {"dev/", "proc/", "sys/", "run/"}) {
+    if (kind_ == Archive::layer && whole == "run") return ok();
+    for (const std::string_view mounted : {"dev/", "proc/", "sys/"}) {
       if (kind_ == Archive::layer && (whole + "/").starts_with(mounted)) return ok();
     }
     TRY_LET(folder, open_or_make_folder(name.folder));

@@ -16,6 +16,7 @@
 #include "base/interfaces.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "guest/build/copy.h"
 #include "model/guest_network.h"
 
 namespace airlock::guest {
@@ -34,6 +35,7 @@ struct Mount {
 
 constexpr Mount dev_mount = {"devtmpfs", "/dev", "devtmpfs", MS_NOSUID, "mode=0755"};
 constexpr Mount sys_mount = {"sysfs", "/sys", "sysfs", inert};
+constexpr Mount run_mount = {"tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=0755,size=20%"};
 constexpr std::array system_mounts = {
     dev_mount,
     sys_mount,
@@ -41,7 +43,6 @@ constexpr std::array system_mounts = {
     Mount{"devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=0620,ptmxmode=0666"},
     Mount{"tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777"},
     Mount{"mqueue", "/dev/mqueue", "mqueue", inert},
-    Mount{"tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=0755,size=20%"},
     Mount{"cgroup2", "/sys/fs/cgroup", "cgroup2", inert},
 };
 
@@ -135,6 +136,15 @@ void do_without(const Result<void>& step) {
   if (!step) log::warn("{}", step.error().message);
 }
 
+// It starts as the template's build left it, and nothing that a sandbox writes there outlives a
+// boot.
+Result<void> mount_run() {
+  const auto on_disk = open_file("/run", O_PATH | O_DIRECTORY);
+  TRY(attach(run_mount));
+  if (on_disk) do_without(seed_run(fmt::format("/proc/self/fd/{}", on_disk->get()), "/run"));
+  return ok();
+}
+
 }  // namespace
 
 Result<std::string> find_device(const std::string& folder, std::string_view name_prefix,
@@ -161,6 +171,7 @@ Result<void> boot() {
   TRY_LET(modules_disk, find_device("/sys/block", "vd", "ro", "1"));
   TRY(switch_root(root_disk));
   for (const Mount& what : system_mounts) TRY(attach(what));
+  TRY(mount_run());
   do_without(attach({modules_disk.c_str(), "/lib/modules", "ext4", MS_RDONLY | inert}));
   do_without(fill_disk(root_disk));
   do_without(add_conventional_paths());

@@ -30,4 +30,8 @@ inline constexpr auto trust_variables =
 // ours. The variables above then also hold in a login shell and under sudo. It blocks.
 Result<void> install_trust(const std::string& root, std::string_view certificate);
 
+// After that, gives these to an image that has no roots of its own: the variables would otherwise
+// have its programs trust nobody but the gateway.
+Result<void> lend_roots(const std::string& root, std::string_view roots);
+
 }  // namespace airlock::guest

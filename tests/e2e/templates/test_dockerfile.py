@@ -13,10 +13,11 @@ from busybox
 ARG WHO=nobody
 workdir /srv
 COPY . .
-run echo ran-$((40 + 1)) && \\
+COPY data /opt/.
+run echo ran-$((40 + 1)) && adduser -D -u 1000 app && mkdir /run/app && \\
     # A comment in the middle.
     sed -i "s/WHO/$WHO/" index.html
-RUN echo ran-$((40 + {last}))
+RUN echo ran-$((40 + {last})) && cp /opt/data /run/app/
 HEALTHCHECK CMD wget -q -O /dev/null http://localhost:8000
 CMD ["httpd", "-f", "-p", "8000"]
 """
@@ -53,7 +54,10 @@ def test_a_browser_wakes_a_paused_sandbox_and_gets_its_page(works, tmp_path):
         .expect(201)
         .json["sandboxID"]
     )
-    assert works.output(sandbox, "id -un; ls").split() == ["user", "data", "index.html"]
+    show = "id -un; ls; ls /run/app; grep -c BEGIN $SSL_CERT_FILE"
+    *shown, roots = works.output(sandbox, show).split()
+    assert shown == ["user", "data", "index.html", "data"]
+    assert int(roots) > 1
     works.pause(sandbox).expect(204)
 
     flags = ["--headless", "--no-sandbox", "--no-proxy-server", "--disable-background-networking"]

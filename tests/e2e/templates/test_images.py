@@ -154,7 +154,7 @@ def test_rebuilding_or_deleting_harms_no_sandbox_and_a_pool_follows_demand(works
         }
 
     def build(name, word):
-        steps = [run(f"echo {word} >version")]
+        steps = [{"type": "USER", "args": ["user"]}, run(f"echo {word} >version")]
         return (
             Build.declare(works, name, diskSizeMB=2048)
             .start(fromTemplate=web, steps=steps)
@@ -180,6 +180,9 @@ def test_rebuilding_or_deleting_harms_no_sandbox_and_a_pool_follows_demand(works
 
     build("child", "two")
     assert works.output(create(works, "child"), "cat version") == "two\n"
+    heir = Build.declare(works, "child:heir")
+    heir.start(fromTemplate="child", dockerfile=True, steps=[run("id -un; false")])
+    assert heir.fail()["message"].endswith("\nuser")
     assert listed()["child"]["tags"] == ["default", "v1"]
     works.cli("template", "rm", "child")
     works.cli("template", "prune")

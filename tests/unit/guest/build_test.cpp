@@ -65,8 +65,8 @@ struct Build : testing::Test {
   }
   Result<void> copy(const std::vector<Member>& members, std::string source, std::string to,
                     std::optional<mode_t> mode = {}) const {
-    const bool into_folder = to.ends_with('/');
-    if (into_folder) to.pop_back();
+    const bool into_folder = names_a_folder(to);
+    if (into_folder) to.resize(to.rfind('/'));
     return copy_from_archive(
         input_of(tar_of(members)).get(), outside / "stage",
         {std::move(source), root + to, into_folder, {getuid(), getgid()}, mode});
@@ -160,6 +160,29 @@ TEST_F(Build, CopyPlacesFilesAsADockerfileDoes) {
   EXPECT_THAT(copy({{"sub", "x"}}, ".", "/app"), FailsWith(Code::conflict, "place of the folder"));
 }
 
+TEST_F(Build, ADotNamesAFolderAndALinkCanBeCopiedTwice) {
+  const std::vector<Member> files = {{"d/a", "1"}, soft_link("l", "d")};
+  must(copy(files, "d/a", "/new/."));
+  for (int time = 0; time < 2; ++time) must(copy(files, ".", "/app"));
+  must(copy(files, "l", "/app/l"));
+  EXPECT_THAT(tree(), ElementsAre("app", "app/d", "app/d/a", "app/l", "new", "new/a"));
+  for (const auto* path : {".", "..", "a/..", "/"}) EXPECT_TRUE(names_a_folder(path)) << path;
+  for (const auto* path : {"a.", "/a/.b", "a/..."}) EXPECT_FALSE(names_a_folder(path)) << path;
+}
+
+TEST_F(Build, RunStartsAsTheImageHasItButForPidFiles) {
+  must(layer({soft_link("run", "/none"),
+              {"run/db", "", '5', 02775},
+              {"run/db/conf", "x"},
+              {"run/db/db.pid", "7"},
+              soft_link("run/shm", "/dev/shm"),
+              folder("new")}));
+  must(seed_run(root + "/run", root + "/new"));
+  EXPECT_THAT(must(list_folder(root + "/new/db")), ElementsAre("conf"));
+  EXPECT_EQ(status("/new/db").st_mode & 07777, 02775);
+  EXPECT_TRUE(S_ISLNK(status("/new/shm").st_mode));
+}
+
 TEST_F(Build, ProvisioningAddsOnlyWhatIsMissing) {
   if (geteuid() != 0) GTEST_SKIP() << "it gives files to other users";
   must(layer({{"etc/passwd", "node:x:1000:1000::/home/node:/bin/sh"},
@@ -170,17 +193,18 @@ TEST_F(Build, ProvisioningAddsOnlyWhatIsMissing) {
   must(add_account(root, "65532:65532"));
   must(add_account(root, "node"));
   EXPECT_THAT(add_account(root, "a\nb"), FailsWith(Code::invalid_argument, "name of a user"));
-  EXPECT_EQ(text("/etc/passwd"),
-            "node:x:1000:1000::/home/node:/bin/sh\nroot:x:0:0::/root:/bin/bash\n"
-            "user:x:1001:1001::/home/user:/bin/bash\nuser65532:x:65532:65532::/home/user65532:/bin/"
-            "bash\n");
-  EXPECT_EQ(status("/home/user/.bashrc").st_uid, 1001);
+  EXPECT_EQ(
+      text("/etc/passwd"),
+      "node:x:1000:1000::/home/node:/bin/sh\nroot:x:0:0::/root:/bin/bash\n"
+      "user:x:61000:61000::/home/user:/bin/bash\nuser65532:x:65532:65532::/home/user65532:/bin/"
+      "bash\n");
+  EXPECT_EQ(status("/home/user/.bashrc").st_uid, 61000);
   EXPECT_EQ(text("/bin/bash"), "bash");
   EXPECT_EQ(std::filesystem::read_symlink(root + "/bin/sh"), "busybox");
 
   const Accounts accounts(text("/etc/passwd"), text("/etc/group"));
   EXPECT_EQ(must(accounts.find("65532")).name, "user65532");
-  EXPECT_EQ(must(accounts.find("node:user")).gid, 1001);
+  EXPECT_EQ(must(accounts.find("node:user")).gid, 61000);
   EXPECT_THAT(accounts.find("node:4294967295"), FailsWith(Code::unauthenticated, "group"));
 }
 
