@@ -14,7 +14,7 @@ ARG WHO=nobody
 workdir /srv
 COPY . .
 COPY data /opt/.
-run echo ran-$((40 + 1)) && adduser -D -u 1000 app && mkdir /run/app && \\
+run echo ran-$((40 + 1)) && ! grep :1000: /etc/passwd && mkdir /run/app && \\
     # A comment in the middle.
     sed -i "s/WHO/$WHO/" index.html
 RUN echo ran-$((40 + {last})) && cp /opt/data /run/app/
