@@ -30,6 +30,8 @@ Task<Result<std::shared_ptr<Control>>> Control::open(std::string database_path, 
   const Executor executor = co_await this_executor;
   auto control = std::make_shared<Control>(executor, database, node, options);
   CO_TRY(co_await control->keyring_->follow_projects());
+  // From now, and not from start(): the node may take longer to boot than a key lasts.
+  spawn(executor, vault::Keyring::keep_fresh(control->keyring_, options.tick));
   co_return control;
 }
 

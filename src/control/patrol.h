@@ -11,8 +11,8 @@
 namespace airlock::control {
 
 // Finds the work that no caller asks for, and hands it to the reconciler: deadlines that have
-// passed, and whatever the database and the node disagree on. It drives the schedule and the checks
-// of keys too.
+// passed, and whatever the database and the node disagree on. It drives the schedule and the
+// lockdown too.
 class Patrol : public std::enable_shared_from_this<Patrol> {
  public:
   Patrol(const Parts& parts, std::shared_ptr<Networks> networks, Lockdown& lockdown);

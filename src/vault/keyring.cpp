@@ -87,6 +87,17 @@ void Keyring::tick(const Executor& executor) {
   }
 }
 
+Task<void> Keyring::keep_fresh(std::weak_ptr<Keyring> keyring, Duration every) {
+  const Executor executor = co_await this_executor;
+  for (;; co_await sleep_for(every)) {
+    const auto self = keyring.lock();
+    if (!self || self->stopped_) co_return;
+    self->tick(executor);
+    // So that even a short lifetime has its three checks.
+    every = std::min(every, std::max<Duration>(self->options_.lifetime / 6, 1ms));
+  }
+}
+
 Task<void> Keyring::check_in_background(std::shared_ptr<Keyring> self, EntryPtr entry) {
   const OnExit leave([&] {
     entry->is_checking = false;

@@ -36,6 +36,8 @@ class Keyring : public std::enable_shared_from_this<Keyring> {
   Task<Result<void>> follow_projects();
   // Starts the checks that are due, and waits for none.
   void tick(const Executor& executor);
+  // Ticks at least so often, until it is stopped or nobody has it.
+  static Task<void> keep_fresh(std::weak_ptr<Keyring> keyring, Duration every);
   Task<void> stop();
 
   Result<ArchiveKeys> keys_of(const ProjectId& project, KeyUse use) const;
