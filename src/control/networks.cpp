@@ -24,8 +24,7 @@ Result<void> take_on_policy(Connection& db, const Sandbox& sandbox, const egress
 Task<Result<egress::Policy>> Networks::policy_of(ProjectId project, SandboxId id) {
   return database_->read([project, id](Connection& db) -> Result<egress::Policy> {
     TRY(find_own_live(db, project, id));
-    TRY_LET(rights, database::read_rights(db, id));
-    return std::move(rights.policy);
+    return database::read_policy(db, id);
   });
 }
 
@@ -75,9 +74,18 @@ Task<Result<void>> Networks::enforce_stored(std::vector<Sandbox> sandboxes) {
 }
 
 Task<Result<void>> Networks::enforce_stored(SandboxId id, Epoch epoch) {
-  CO_TRY_LET(rights, co_await database_->read(
-                         [&](Connection& db) { return database::read_rights(db, id); }));
-  co_return co_await enforce(id, epoch, std::move(rights));
+  Result<void> outcome;
+  const auto read = [&](Connection& db) {
+    auto whole = database::read_rights(db, id);
+    if (whole) return whole;
+    // A key that is away is no fault of the change: the patrol gives the rights once it is back.
+    const Code code = whole.error().code;
+    if (code != Code::unavailable && code != Code::forbidden) outcome = Failure(whole.error());
+    return database::read_stand_in_rights(db, id);
+  };
+  CO_TRY_LET(rights, co_await database_->read(read));
+  CO_TRY(co_await enforce(id, epoch, std::move(rights)));
+  co_return outcome;
 }
 
 Task<Result<void>> Networks::enforce(SandboxId id, Epoch epoch, egress::Rights rights) {

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "control/build/uploads.h"
 #include "database/builds.h"
+#include "database/networks.h"
 #include "database/sandboxes.h"
 
 namespace airlock::control {
@@ -121,8 +122,11 @@ Task<Result<void>> Patrol::compare_with_node() {
   }
   // The reconciler reports its own failures, and tries again.
   for (auto& attempt : attempts) std::ignore = co_await std::move(attempt);
+  CO_TRY_LET(revisions, co_await database_->read(&database::list_rights_revisions));
   for (const auto& sandbox : listed) {
-    if (!sandbox.lacks_rights || sandbox.death) continue;
+    const auto stored = revisions.find(sandbox.id);
+    if (sandbox.death || stored == revisions.end() || stored->second == sandbox.rights_revision)
+      continue;
     const auto enforced = co_await networks_->enforce_stored(sandbox.id, sandbox.epoch);
     if (!enforced) log::warn("{}", enforced.error().message);
   }

@@ -9,6 +9,15 @@ namespace {
 
 constexpr std::string_view policy_context = "network policy";
 
+constexpr std::string_view revision_sql = "COALESCE(n.revision, 0) + p.ceiling_revision";
+constexpr std::string_view rights_tables =
+    "sandboxes s JOIN projects p ON p.id = s.project_id LEFT JOIN sandbox_networks n "
+    "ON n.sandbox_id = COALESCE(s.companion_of, s.id)";
+
+uint64_t whole_revision(const Row& row, size_t column) {
+  return 2 * static_cast<uint64_t>(row.integer(column)) + 1;
+}
+
 Result<std::optional<egress::Policy>> policy_in(Connection& db, const Row& row, size_t column) {
   if (row.is_null(column)) return std::nullopt;
   TRY_LET(text, unsealed(db, row.text(column), policy_context));
@@ -34,24 +43,49 @@ Result<AuditEntry> parse_entry(const Row& row) {
 }  // namespace
 
 Result<egress::Rights> read_rights(Connection& db, const SandboxId& id) {
-  TRY_LET(rows, db.query("SELECT n.policy, p.network_ceiling, n.revision, p.ceiling_revision, "
-                         "p.key_revoked_at, s.companion_of FROM sandboxes s JOIN projects p "
-                         "ON p.id = s.project_id LEFT JOIN sandbox_networks n "
-                         "ON n.sandbox_id = COALESCE(s.companion_of, s.id) WHERE s.id = $1",
+  TRY_LET(rows, db.query(fmt::format("SELECT n.policy, p.network_ceiling, {}, p.key_revoked_at, "
+                                     "s.companion_of FROM {} WHERE s.id = $1",
+                                     revision_sql, rights_tables),
                          {id.str()}));
   if (rows.empty()) return egress::Rights();
   const Row& row = rows[0];
-  const auto revision = static_cast<uint64_t>(row.integer(2) + row.integer(3));
-  if (!row.is_null(4)) return egress::Rights{.revision = revision};
+  const uint64_t revision = whole_revision(row, 2);
+  if (!row.is_null(3)) return egress::Rights{.revision = revision};
 
   TRY_LET(policy, policy_in(db, row, 0));
   TRY_LET(ceiling, policy_in(db, row, 1));
   egress::Rights rights{std::move(policy).value_or(egress::Policy()), std::move(ceiling), revision};
   // Any page in a browser could make use of them.
-  if (!row.is_null(5)) rights.policy.header_rules.clear();
+  if (!row.is_null(4)) rights.policy.header_rules.clear();
   TRY_LET(grants, read_grants(db, id, rights.policy));
   add_grants(rights, grants);
   return rights;
+}
+
+Result<egress::Rights> read_stand_in_rights(Connection& db, const SandboxId& id) {
+  TRY_LET(rows,
+          db.query(fmt::format("SELECT {} FROM {} WHERE s.id = $1", revision_sql, rights_tables),
+                   {id.str()}));
+  return egress::Rights{.revision = rows.empty() ? 0 : whole_revision(rows[0], 0) - 1};
+}
+
+Result<std::map<SandboxId, uint64_t>> list_rights_revisions(Connection& db) {
+  TRY_LET(rows, db.query(fmt::format("SELECT s.id, {} FROM {} WHERE s.ended_at IS NULL",
+                                     revision_sql, rights_tables),
+                         {}));
+  std::map<SandboxId, uint64_t> revisions;
+  for (const Row& row : rows) {
+    TRY_LET(id, SandboxId::parse(row.text(0)));
+    revisions.emplace(id, whole_revision(row, 1));
+  }
+  return revisions;
+}
+
+Result<egress::Policy> read_policy(Connection& db, const SandboxId& id) {
+  TRY_LET(rows, db.query("SELECT policy FROM sandbox_networks WHERE sandbox_id = $1", {id.str()}));
+  if (rows.empty()) return egress::Policy();
+  TRY_LET(policy, policy_in(db, rows[0], 0));
+  return std::move(policy).value_or(egress::Policy());
 }
 
 Result<std::optional<egress::Policy>> read_ceiling(Connection& db, const ProjectId& project) {
@@ -78,6 +112,13 @@ Result<void> write_policy(Connection& db, const SandboxId& id, const egress::Pol
 Result<void> raise_revision(Connection& db, const ProjectId& project) {
   return db.execute("UPDATE projects SET ceiling_revision = ceiling_revision + 1 WHERE id = $1",
                     {project.str()});
+}
+
+Result<void> raise_revision(Connection& db, const SandboxId& id) {
+  return db.execute(
+      "INSERT INTO sandbox_networks (sandbox_id, policy, revision) VALUES ($1, $2, 1) "
+      "ON CONFLICT (sandbox_id) DO UPDATE SET revision = sandbox_networks.revision + 1",
+      {id.str(), json::serialize(to_json(egress::Policy()))});
 }
 
 Result<void> write_ceiling(Connection& db, const ProjectId& project,

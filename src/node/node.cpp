@@ -358,7 +358,7 @@ Task<Result<std::vector<HeldSandbox>>> Node::list() {
     if (!death && !held->running) death = "it did not start";
     const auto idle_for = steady_now() - held->instance->activity().last_use();
     sandboxes.push_back({id, held->epoch, std::move(death),
-                         !held->instance->gateway()->has_rights(),
+                         held->instance->gateway()->rights_revision(),
                          duration_cast<std::chrono::milliseconds>(idle_for)});
   }
   co_return sandboxes;

@@ -79,7 +79,7 @@ struct HeldSandbox {
   SandboxId id;
   Epoch epoch = 0;
   std::optional<std::string> death;  // If its VM has ended by itself: why.
-  bool lacks_rights = false;         // It was adopted, and enforce() has not been called since.
+  uint64_t rights_revision = 0;      // Its gateway's. 0 from its adoption until enforce().
   std::chrono::milliseconds idle_for{};
 };
 

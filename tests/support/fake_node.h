@@ -20,7 +20,8 @@ class FakeNode : public node::Service, private node::ArchiveService {
     if (sandbox.origin) CO_TRY(co_await prepare(sandbox.id, *sandbox.origin));
     if (start_failure) co_return Failure(*start_failure);
     EXPECT_FALSE(held.contains(sandbox.id) && held.at(sandbox.id).epoch != sandbox.epoch);
-    held.insert_or_assign(sandbox.id, node::HeldSandbox{sandbox.id, sandbox.epoch});
+    held.insert_or_assign(
+        sandbox.id, node::HeldSandbox{sandbox.id, sandbox.epoch, {}, sandbox.rights.revision});
     state[sandbox.id] = sandbox.origin ? kept.at(sandbox.origin->checkpoint) : 0;
     while (waits_ && held.contains(sandbox.id)) co_await changed_.wait();
     at("after start");
@@ -34,8 +35,11 @@ class FakeNode : public node::Service, private node::ArchiveService {
   }
 
   Task<Result<void>> enforce(SandboxId id, Epoch, egress::Rights rights) override {
+    if (held.contains(id)) {
+      if (rights.revision < held.at(id).rights_revision) co_return ok();
+      held.at(id).rights_revision = rights.revision;
+    }
     enforced.insert_or_assign(id, std::move(rights));
-    if (held.contains(id)) held.at(id).lacks_rights = false;
     co_return ok();
   }
 

@@ -85,6 +85,10 @@ Task<Result<int>> show_or_replace(Result<Remote> server, std::string shown_at,
   const auto* inner = reply.is_object() ? reply.get_object().if_contains("network") : nullptr;
   const json::value& network = inner != nullptr ? *inner : reply;
   const bool replaces = options.is_given() || options.none;
+  if (!replaces && inner == nullptr && !text_of(reply, "sandboxID").empty()) {
+    co_return fail(Code::unavailable,
+                   "the policy is encrypted, and the project's key is revoked or out of reach");
+  }
   if (replaces) CO_TRY(co_await server->call("PUT", replaced_at, std::move(update)));
   if (!replaces && format == Format::json) co_return print(json::serialize(network) + "\n");
 

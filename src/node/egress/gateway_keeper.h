@@ -34,7 +34,7 @@ class GatewayKeeper : public std::enable_shared_from_this<GatewayKeeper> {
   // Returns once no process holds earlier rights: a gateway that does not acknowledge these within
   // a second is replaced. An earlier revision than the last is passed over.
   Task<Result<void>> enforce(SandboxId sandbox, egress::Rights rights);
-  bool has_rights() const { return rights_.has_value(); }
+  uint64_t rights_revision() const { return rights_ ? rights_->revision : 0; }
 
   // Has it report what it has decided up to now.
   Task<void> gather_decisions(Deadline deadline);

@@ -14,7 +14,7 @@ RIG_TEST(Networks, AChangeReachesTheNodeWithAHigherRevisionAndAgainAfterAdoption
 
   co_await rig.stop();
   rig.node.enforced.clear();
-  rig.node.held.at(sandbox.id).lacks_rights = true;
+  rig.node.held.at(sandbox.id).rights_revision = 0;
   co_await rig.start();
   EXPECT_EQ(rig.node.enforced.at(sandbox.id).policy, only("b.test"));
 }
