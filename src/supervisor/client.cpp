@@ -1,5 +1,11 @@
 #include "supervisor/client.h"
 
+#include <unistd.h>
+
+#include <climits>
+
+#include "supervisor/pool_volume.h"
+
 namespace airlock::supervisor {
 namespace {
 
@@ -109,8 +115,14 @@ Task<Result<void>> Client::grow_pool() {
 }
 
 Task<Result<void>> Client::wipe_pool() {
-  CO_TRY(co_await ask({.operation = Operation::wipe_pool}));
-  co_return ok();
+  CO_TRY_LET(pipe, co_await ask_for_descriptor({.operation = Operation::wipe_pool}));
+  AsyncFd outcome(co_await this_executor, std::move(pipe));
+  CO_TRY(co_await outcome.wait_readable());
+  std::string said(PIPE_BUF, '\0');
+  said.resize(std::max<ssize_t>(::read(outcome.get(), said.data(), said.size()), 0));
+  if (said == wiped_mark) co_return ok();
+  co_return fail(Code::internal, "wipe the pool: {}",
+                 said.empty() ? "its process ended early" : said);
 }
 
 Task<Result<void>> Client::unmount_pool() {

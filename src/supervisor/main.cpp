@@ -50,7 +50,11 @@ struct Supervisor {
         return fds;
       }
       case Operation::grow_pool: TRY(grow_pool(layout, max_pool_size)); return fds;
-      case Operation::wipe_pool: TRY(wipe_pool(layout)); return fds;
+      case Operation::wipe_pool: {
+        TRY_LET(outcome, begin_wiping_pool(layout));
+        fds.push_back(std::move(outcome));
+        return fds;
+      }
       case Operation::unmount_pool:
         Cgroups::remove_if_empty(layout);
         TRY(unmount_pool(layout));

@@ -7,11 +7,16 @@
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <climits>
 #include <thread>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/on_exit.h"
 #include "base/program.h"
 
@@ -98,6 +103,39 @@ Result<void> fill_image(const Layout& layout) {
   return {};
 }
 
+Result<void> wipe_pool(const Layout& layout) {
+  if (!exists(layout.pool_image())) return {};
+  TRY_LET(pool, open_file(layout.pool(), O_RDONLY | O_DIRECTORY));
+  TRY_LET(image, open_file(layout.pool_image(), O_RDWR));
+  TRY_LET(size, file_size(image.get()));
+  // A block is free only after the commit that follows its last use.
+  for (int commit = 0; commit < 2; ++commit) {
+    if (syncfs(pool.get()) != 0) return fail_errno("sync the pool");
+  }
+  fstrim_range everything{.len = UINT64_MAX};
+  Result<void> trimmed;
+  if (ioctl(pool.get(), FITRIM, &everything) != 0) {
+    // To try again would only keep the key.
+    if (errno == EOPNOTSUPP || errno == ENOTTY) {
+      log::warn("this host cannot trim the pool, so its free space is not wiped");
+      return {};
+    }
+    trimmed = fail_errno("trim the pool");
+  }
+  if (fallocate(image.get(), 0, 0, static_cast<off_t>(size)) != 0) {
+    return fail_errno("reserve the pool's room again");
+  }
+  return trimmed;
+}
+
+[[noreturn]] void wipe_and_exit(const Layout& layout, const Fd& output) {
+  dup2(output.get(), STDOUT_FILENO);
+  close_range(STDERR_FILENO + 1, UINT_MAX, 0);
+  const auto wiped = wipe_pool(layout);
+  std::ignore = write_all(STDOUT_FILENO, wiped ? std::string(wiped_mark) : wiped.error().message);
+  _exit(0);
+}
+
 }  // namespace
 
 Result<void> mount_pool(const Layout& layout, std::optional<uint64_t> max_size) {
@@ -131,22 +169,20 @@ Result<void> grow_pool(const Layout& layout, std::optional<uint64_t> max_size) {
   return fill_image(layout);
 }
 
-Result<void> wipe_pool(const Layout& layout) {
-  if (!exists(layout.pool_image())) return {};
-  TRY_LET(pool, open_file(layout.pool(), O_RDONLY | O_DIRECTORY));
-  TRY_LET(image, open_file(layout.pool_image(), O_RDWR));
-  TRY_LET(size, file_size(image.get()));
-  // A block is free only after the commit that follows its last use.
-  for (int commit = 0; commit < 2; ++commit) {
-    if (syncfs(pool.get()) != 0) return fail_errno("sync the pool");
+Result<Fd> begin_wiping_pool(const Layout& layout) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("make a pipe");
+  Fd output(ends[0]);
+  const Fd input(ends[1]);
+  // Twice, so that nobody here has to reap it.
+  const pid_t child = fork();
+  if (child < 0) return fail_errno("start a process");
+  if (child == 0) {
+    if (fork() == 0) wipe_and_exit(layout, input);
+    _exit(0);
   }
-  fstrim_range everything{.len = UINT64_MAX};
-  Result<void> trimmed;
-  if (ioctl(pool.get(), FITRIM, &everything) != 0) trimmed = fail_errno("trim the pool");
-  if (fallocate(image.get(), 0, 0, static_cast<off_t>(size)) != 0) {
-    return fail_errno("reserve the pool's room again");
-  }
-  return trimmed;
+  waitpid(child, nullptr, 0);
+  return output;
 }
 
 Result<void> unmount_pool(const Layout& layout) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/file.h"
 #include "base/result.h"
 #include "base/units.h"
 #include "model/layout.h"
@@ -21,8 +22,10 @@ Result<void> mount_pool(const Layout& layout, std::optional<uint64_t> max_size);
 // Code::no_space if the limit or the host's disk allows no more.
 Result<void> grow_pool(const Layout& layout, std::optional<uint64_t> max_size);
 
-// Zeroes the free blocks of an image, which stays preallocated.
-Result<void> wipe_pool(const Layout& layout);
+// Zeroes the free blocks of an image, where the host can trim, and preallocates it again. That is
+// slow, so another process does it. The pipe then gives `wiped_mark`, or else what went wrong.
+Result<Fd> begin_wiping_pool(const Layout& layout);
+inline constexpr std::string_view wiped_mark = "done";
 
 Result<void> unmount_pool(const Layout& layout);
 
