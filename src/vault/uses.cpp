@@ -117,8 +117,10 @@ Result<SecretAnswer> fill_in(Connection& db, const Grants& grants, const Loan& l
   return answer;
 }
 
-Result<SecretAnswer> refuse_for_key(Occasion& occasion, const Error& error) {
-  TRY(occasion.log(nullptr, reason_of(error)));
+Result<SecretAnswer> refuse_for_key(Occasion& occasion, const Loan& loan, const Error& error) {
+  const auto& wanted = loan.used.empty() ? loan.hidden : loan.used;
+  for (const Secret* secret : wanted) TRY(occasion.log(secret, reason_of(error)));
+  if (wanted.empty()) TRY(occasion.log(nullptr, reason_of(error)));
   return egress::secrets_unavailable(error.message);
 }
 
@@ -160,7 +162,11 @@ Result<SecretAnswer> lend(Connection& db, const SandboxId& sandbox, const Secret
   const auto rights = database::check_open(db, occasion.project()).and_then([&] {
     return database::read_rights(db, sandbox);
   });
-  if (!rights) return refuse_for_key(occasion, rights.error());
+  if (!rights) {
+    // What is attached is known without the key, though what rules name is not.
+    TRY_LET(attached, database::read_grants(db, sandbox, {}));
+    return refuse_for_key(occasion, plan_loan({}, attached, request, now), rights.error());
+  }
 
   TRY_LET(grants, database::read_grants(db, sandbox, rights->policy));
   const Loan loan = plan_loan(*rights, grants, request, now);
@@ -169,7 +175,7 @@ Result<SecretAnswer> lend(Connection& db, const SandboxId& sandbox, const Secret
     if (request.secure) return refuse({403, std::string(each.reason), each.explanation});
   }
   auto answer = fill_in(db, grants, loan, request);
-  if (!answer) return refuse_for_key(occasion, answer.error());
+  if (!answer) return refuse_for_key(occasion, loan, answer.error());
   TRY_LET(limit, occasion.use(loan.used));
   if (limit) return refuse(*limit);
   return answer;

@@ -74,6 +74,10 @@ Result<void> log_change(Connection& db, std::string action, const Caller& caller
 }
 
 Result<void> raise_revisions(Connection& db, const SecretOwner& owner) {
+  if (owner.scope == Scope::sandbox) {
+    TRY_LET(sandbox, SandboxId::parse(owner.id));
+    return database::raise_revision(db, sandbox);
+  }
   TRY_LET(projects, projects_under(db, owner));
   for (const Project& project : projects) TRY(database::raise_revision(db, project.id));
   return ok();
@@ -110,6 +114,10 @@ Result<Stored> store(Connection& db, const Caller& caller, const SetSecret& requ
   TRY(database::check_open(db, owner.project));
   TRY_LET(before, secret_to_set(db, owner, request, now));
   TRY_LET(terms, parse_terms(request.terms, before.terms, owner.scope));
+  if (terms.expires_at != before.terms.expires_at && terms.expires_at && *terms.expires_at <= now) {
+    return fail(Code::invalid_argument, "expiresAt is in the past: {}",
+                to_rfc3339(*terms.expires_at));
+  }
   // Without hosts, any rule could send it anywhere.
   const bool was_for_rules = before.version > 0 && before.terms.hosts.empty();
   if (request.mode == Mode::either && terms.hosts.empty() &&
@@ -153,12 +161,33 @@ Task<Result<void>> Secrets::enforce(const SecretOwner& owner) {
   co_return co_await networks_->enforce_stored(std::move(affected));
 }
 
+// Only a secret that exists is named: other text may be a value that was put in the wrong place.
+Task<void> Secrets::log_refusal(std::string action, Caller caller, SecretPlace place,
+                                std::string id_or_name, Error error) {
+  SecretEvent event{
+      .at = now_(),
+      .action = std::move(action),
+      .who = caller.name,
+      .refusal = error.code == Code::unavailable ? "secret-unavailable" : "change-refused",
+      .project = caller.project ? caller.project->str() : ""};
+  // The caller is told of the refusal in any case.
+  std::ignore = co_await database_->write([&](Connection& db) {
+    if (const auto owners = owners_of(db, caller, place)) {
+      if (place.sandbox) event.sandbox = place.sandbox->str();
+      if (const auto secret = require_secret(db, owners->front(), id_or_name))
+        event.describe(*secret);
+    }
+    return database::add_to_secret_log(db, event);
+  });
+}
+
 Task<Result<Secret>> Secrets::set(Caller caller, SetSecret request) {
-  CO_TRY_LET(stored, co_await database_->write([&, now = now_()](Connection& db) {
-    return store(db, caller, request, now);
-  }));
-  if (stored.reach_changed) CO_TRY(co_await enforce(stored.secret.owner));
-  co_return std::move(stored.secret);
+  auto stored = co_await database_->write(
+      [&, now = now_()](Connection& db) { return store(db, caller, request, now); });
+  if (!stored) co_await log_refusal("set", caller, request.place, request.name, stored.error());
+  CO_TRY(stored);
+  if (stored->reach_changed) CO_TRY(co_await enforce(stored->secret.owner));
+  co_return std::move(stored->secret);
 }
 
 Task<Result<void>> Secrets::remove(Caller caller, SecretPlace place, std::string id_or_name) {
@@ -170,8 +199,10 @@ Task<Result<void>> Secrets::remove(Caller caller, SecretPlace place, std::string
     TRY(log_change(db, "delete", caller, secret, now));
     return secret.owner;
   };
-  CO_TRY_LET(owner, co_await database_->write(erase));
-  co_return co_await enforce(owner);
+  const auto owner = co_await database_->write(erase);
+  if (!owner) co_await log_refusal("delete", caller, place, id_or_name, owner.error());
+  CO_TRY(owner);
+  co_return co_await enforce(*owner);
 }
 
 Task<Result<Secret>> Secrets::get(Caller caller, SecretPlace place, std::string id_or_name) {

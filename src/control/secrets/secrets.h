@@ -73,6 +73,8 @@ class Secrets {
 
  private:
   Task<Result<void>> enforce(const SecretOwner& owner);
+  Task<void> log_refusal(std::string action, Caller caller, SecretPlace place,
+                         std::string id_or_name, Error error);
 
   std::shared_ptr<database::Database> database_;
   std::shared_ptr<Networks> networks_;

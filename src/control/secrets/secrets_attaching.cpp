@@ -67,11 +67,14 @@ Task<Result<void>> Secrets::replace_attachments(Caller caller, SandboxId id,
   const auto change = [&, now = now_()](Connection& db) -> Result<Sandbox> {
     TRY_LET(sandbox, find_own_live(db, caller.project.value(), id));
     TRY(take_on_attachments(db, sandbox, all, caller.name, now));
-    TRY(database::raise_revision(db, sandbox.project));
+    TRY(database::raise_revision(db, id));
     return std::move(sandbox);
   };
-  CO_TRY_LET(sandbox, co_await database_->write(change));
-  co_return co_await networks_->enforce_stored(id, sandbox.epoch);
+  const auto sandbox = co_await database_->write(change);
+  const SecretPlace place{.sandbox = id};
+  if (!sandbox) co_await log_refusal("attach", caller, place, "", sandbox.error());
+  CO_TRY(sandbox);
+  co_return co_await networks_->enforce_stored(id, sandbox->epoch);
 }
 
 Task<Result<std::vector<std::string>>> Secrets::warnings_for(SandboxId id) {

@@ -30,7 +30,8 @@ def test_a_secret_is_made_updated_listed_and_destroyed_and_never_read(server, na
     assert e2b.Secret.get_info(name, include_placeholder=False).placeholder is None
     for path in ("/secrets", f"/secrets/{name}", f"/airlock/v1/secrets/{name}"):
         body = server.api("GET", path).expect(200).body
-        assert name.encode() in body and b"-value" not in body
+        # Airlock's own route gives the name as it was typed.
+        assert name.encode() in body.lower() and b"-value" not in body
 
     other = e2b.Secret.create(f"{name}-2", "other-value")
     pages, listed = e2b.Secret.list(limit=1), []

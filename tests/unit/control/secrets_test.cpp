@@ -181,7 +181,19 @@ RIG_TEST(Secrets, BadInputIsRefusedByNameAndQuotesNoValue) {
               FailsWith(Code::invalid_argument, "host name"));
   EXPECT_THAT(co_await rig.set_secret("code", "123456", R"({"kind": "totp", "hosts": ["a.test"]})"),
               FailsWith(Code::invalid_argument, "base32"));
-  EXPECT_TRUE((co_await log_of(rig)).empty());
+  EXPECT_THAT(
+      co_await rig.set_secret("token", "value",
+                              R"({"hosts": ["a.test"], "expiresAt": "2001-01-01T00:00:00Z"})"),
+      FailsWith(Code::invalid_argument, "in the past"));
+  EXPECT_EQ(co_await log_of(rig), std::vector<std::string>(8, "set  0 change-refused"));
+}
+
+RIG_TEST(Secrets, ARefusedChangeIsLoggedAndNamesOnlyASecretThatExists) {
+  must(co_await rig.set_secret("token", "value", at_a));
+  EXPECT_FALSE(co_await rig.set_secret("token", "", at_a));
+  EXPECT_FALSE(co_await rig.control->secrets().remove(rig.caller(), {}, "pasted-value"));
+  EXPECT_THAT(co_await log_of(rig),
+              ElementsAre("set token 1", "set token 1 change-refused", "delete  0 change-refused"));
 }
 
 RIG_TEST(Companions, OneIsHiddenFollowsThePolicyAndEndsUncapturedWithAPause) {
