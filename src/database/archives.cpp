@@ -151,6 +151,10 @@ Result<void> report_damage(Connection& db, const std::string& pack) {
   return db.execute("UPDATE packs SET damaged = 1 WHERE key = $1", {pack});
 }
 
+Result<void> want_uploaded_again(Connection& db, const CheckpointId& id) {
+  return db.execute("UPDATE checkpoints SET uploaded_at = NULL WHERE id = $1", {id.str()});
+}
+
 Result<std::vector<CheckpointId>> list_evictable(Connection& db) {
   return parse_all(
       db.query(fmt::format("SELECT c.id FROM checkpoints c JOIN archives a ON a.id = c.id "

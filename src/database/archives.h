@@ -30,6 +30,8 @@ Result<void> complete_archive(Connection& db, const CheckpointId& archive,
 
 // The checkpoints that need the pack wait to be uploaded again.
 Result<void> report_damage(Connection& db, const std::string& pack);
+// For other damage, such as a lost manifest.
+Result<void> want_uploaded_again(Connection& db, const CheckpointId& id);
 Result<std::vector<CheckpointId>> list_evictable(Connection& db);
 
 // Forgets archives whose checkpoints are deleted, templates that none of them has but for the

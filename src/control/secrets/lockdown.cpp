@@ -8,6 +8,7 @@
 #include "control/build/uploads.h"
 #include "control/networks.h"
 #include "control/parts.h"
+#include "database/archives.h"
 #include "database/builds.h"
 #include "database/checkpoints.h"
 #include "database/templates.h"
@@ -27,7 +28,6 @@ constexpr Duration quiet_wait = 30s;
 
 void Lockdown::tick(const Executor& executor) {
   if (stopped_) return;
-  parts_.keyring->tick(executor);
   for (const auto& [project, revocation] : parts_.keyring->revocations()) {
     if (in_hand_.insert(project).second) spawn(executor, see_through(project));
   }
@@ -96,6 +96,8 @@ Task<Result<void>> Lockdown::remove_copies(const ProjectId& project, bool is_loc
   const Uploads uploads(parts_.options.uploads_folder);
   CO_TRY(co_await uploads.clear(project));
   bool needs_wipe = !is_locked;
+  // These wait for the next attempt, and keep no other on the node.
+  std::map<CheckpointId, Error> failed;
   for (const Deadline deadline = patient_deadline(quiet_wait);;
        co_await sleep_for(parts_.options.tick)) {
     CO_TRY_LET(local, co_await parts_.node.list_checkpoints());
@@ -104,16 +106,19 @@ Task<Result<void>> Lockdown::remove_copies(const ProjectId& project, bool is_loc
     }));
     size_t left = 0;
     for (const Checkpoint& checkpoint : own) {
-      if (std::ranges::count(local, checkpoint.id) == 0) continue;
+      if (std::ranges::count(local, checkpoint.id) == 0 || failed.contains(checkpoint.id)) continue;
       needs_wipe = true;
-      CO_TRY_LET(removed, co_await remove_copy(checkpoint, is_locked));
-      left += removed ? 0 : 1;
+      const auto removed = co_await remove_copy(checkpoint, is_locked);
+      if (!removed) failed.emplace(checkpoint.id, removed.error());
+      if (removed && !*removed) ++left;
     }
     if (left == 0) break;
     if (steady_now() < deadline) continue;
+    if (!failed.empty()) break;
     co_return fail(Code::unavailable,
                    "{} of its checkpoints are not yet encrypted in the object store", left);
   }
+  if (!failed.empty()) co_return Failure(failed.begin()->second);
   co_return needs_wipe ? co_await parts_.node.wipe_free_space() : ok();
 }
 
@@ -123,12 +128,21 @@ Task<Result<bool>> Lockdown::remove_copy(const Checkpoint& checkpoint, bool is_l
   const auto keys = parts_.keyring->keys_of(checkpoint.project, vault::KeyUse::encrypt);
   if (!keys && !is_locked) {
     co_return fail(Code::unavailable,
-                   "the server has not had the key since it started, and cannot encrypt");
+                   "the server has not had the key since it started, and cannot {} checkpoint {}",
+                   checkpoint.uploaded_at ? "confirm that the object store has" : "encrypt",
+                   checkpoint.id.str());
   }
   if (!checkpoint.uploaded_at) co_return false;
   if (keys) {
     const node::ArchiveAccess access{checkpoint.project, *keys};
     if (auto stored = co_await parts_.node.archive().verify(checkpoint.id, access); !stored) {
+      const Code code = stored.error().code;
+      // A store that does not answer has lost nothing.
+      if (code != Code::unavailable && code != Code::timeout) {
+        CO_TRY(co_await parts_.database->write(
+            [&](Connection& db) { return database::want_uploaded_again(db, checkpoint.id); }));
+        archive_.notice();
+      }
       co_return wrap(stored.error(), "find checkpoint {} in the object store", checkpoint.id.str());
     }
   }
@@ -144,7 +158,12 @@ Task<Result<void>> Lockdown::restore(const ProjectId& project) {
     for (Sandbox& sandbox : all) {
       const Pause& pause = sandbox.pause;
       if (!sandbox.is_paused() || pause.reason != reason || !pause.wakes) continue;
-      const auto event = wish_running(sandbox, Contents::full, {}, now);
+      // It gets the time that it had left, or as after an outage enough for its caller to extend
+      // it.
+      const auto left = std::max<Duration>(
+          sandbox.deadline.value_or(sandbox.stopped_at) - sandbox.stopped_at, parts_.options.grace);
+      const auto event =
+          wish_running(sandbox, Contents::full, ceil<std::chrono::seconds>(left), now);
       TRY(database::update_sandbox(db, sandbox, event, now));
     }
     return std::move(all);

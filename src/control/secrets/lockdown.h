@@ -20,7 +20,7 @@ class Lockdown {
   Lockdown(const Parts& parts, Networks& networks, Archive& archive, Jobs& jobs)
       : parts_(parts), networks_(networks), archive_(archive), jobs_(jobs) {}
 
-  // Has the keys checked that are due, takes up new revocations, and waits for none of it.
+  // Takes up new revocations, and waits for none.
   void tick(const Executor& executor);
   Task<void> stop();
 

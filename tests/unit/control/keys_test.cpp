@@ -107,15 +107,85 @@ RIG_TEST(Keys, IfAPauseFailsTheSandboxIsKeptWithoutEgress) {
   co_await until([&] { return rig.node.enforced.at(sandbox.id).policy.open; });
 }
 
-RIG_TEST(Keys, WhatTheStoreHasLostIsKeptOnTheNode) {
+RIG_TEST(Keys, WhatTheStoreHasLostIsUploadedAgainBeforeItLeavesTheNode) {
+  const auto kms = co_await use_key_service(rig);
+  for (int count = 0; count < 2; ++count) {
+    const Sandbox sandbox = co_await rig.create();
+    must(co_await rig.sandboxes().pause(rig.project, sandbox.id, {}));
+  }
+  co_await until([&] { return rig.node.stored.size() == 2; });
+  rig.node.stored.erase(rig.node.stored.begin());
+  kms->refusal = {Code::forbidden, "the key is disabled"};
+  co_await until_key(rig, "revoked");
+  EXPECT_TRUE(rig.node.kept.empty());
+  EXPECT_EQ(rig.node.stored.size(), 2);
+}
+
+RIG_TEST(Keys, AServerThatCannotCheckAnUploadSaysThat) {
   const auto kms = co_await use_key_service(rig);
   const Sandbox sandbox = co_await rig.create();
   must(co_await rig.sandboxes().pause(rig.project, sandbox.id, {}));
   co_await until([&] { return !rig.node.stored.empty(); });
-  rig.node.stored.clear();
+  co_await rig.two_sweeps();
+  co_await rig.stop();
   kms->refusal = {Code::forbidden, "the key is disabled"};
-  co_await until_key(rig, "locking", "the store has lost it");
+  co_await rig.start();
+  co_await until_key(rig, "locking", "cannot confirm that the object store has");
   EXPECT_EQ(rig.node.kept.size(), 1);
+}
+
+RIG_TEST(Keys, ARevocationChangesNeitherTheTimeLeftNorThePolicyThatIsShown) {
+  const auto kms = co_await use_key_service(rig);
+  const Sandbox sandbox = co_await rig.create({.timeout = 68s, .network = {.open = true}});
+  kms->refusal = {Code::forbidden, "the key is disabled"};
+  co_await until_key(rig, "revoked");
+  EXPECT_TRUE(must(co_await rig.control->networks().policy_of(rig.project, sandbox.id)).open);
+  rig.now += 1h;
+  kms->refusal.reset();
+  co_await until_key(rig, "active");
+  co_await until([&] { return rig.node.held.contains(sandbox.id); });
+  EXPECT_EQ(must(co_await rig.find(sandbox)).deadline, rig.now + 68s);
+}
+
+RIG_TEST(Keys, AKeyIsKeptFreshWhileTheNodeBoots) {
+  co_await rig.stop();
+  rig.options.key_lifetime = 30ms;
+  rig.control = must(co_await Control::open(rig.folder / "db", rig.node, rig.options));
+  rig.now += 1h;
+  while (must(co_await rig.control->keys().list()).at(0).confirmed_at != rig.now)
+    co_await sleep_for(1ms);
+}
+
+RIG_TEST(Keys, InAnOutageOnlyASandboxWhoseRightsChangeLosesItsNetworkAndOnlyUntilItEnds) {
+  const auto kms = co_await use_key_service(rig);
+  must(co_await rig.set_secret("token", "value", R"({"hosts": ["a.test"]})"));
+  const egress::HeaderRule rule{{must(egress::HostName::parse("b.test"))}, {{"X", "y"}}};
+  const CreateSandbox request{.network = {.open = true, .header_rules = {rule}},
+                              .secrets = {must(Attachment::parse("token"))}};
+  const Sandbox changed = co_await rig.create(request);
+  const Sandbox other = co_await rig.create(request);
+  co_await rig.stop();
+  kms->refusal = {Code::unavailable, "no answer"};
+  co_await rig.start();
+
+  must(co_await rig.control->secrets().replace_attachments(rig.caller(), changed.id, {}));
+  EXPECT_FALSE(rig.node.enforced.at(changed.id).policy.open);
+  co_await rig.two_sweeps();
+  EXPECT_FALSE(rig.node.enforced.contains(other.id));
+  EXPECT_EQ(co_await rig.borrow(other), "503 secret-unavailable 1");
+  EXPECT_EQ(must(co_await rig.control->secrets().read_log({})).at(0).secret, "token");
+
+  const egress::Policy ceiling{.allow = {must(egress::parse_rule("a.test"))}};
+  must(co_await rig.control->networks().set_ceiling("default", ceiling));
+  EXPECT_FALSE(rig.node.enforced.at(other.id).policy.open);
+
+  kms->refusal.reset();
+  co_await until_key(rig, "active");
+  for (const SandboxId& id : {changed.id, other.id}) {
+    co_await until([&] { return rig.node.enforced.at(id).policy.open; });
+    EXPECT_EQ(rig.node.enforced.at(id).ceiling, ceiling);
+  }
+  EXPECT_TRUE(rig.node.enforced.at(changed.id).grants.empty());
 }
 
 RIG_TEST(Keys, AServerThatStartsWithoutTheKeyKeepsTheDataAndSaysSo) {
