@@ -19,7 +19,7 @@ Result<Secret> parse_secret(const Row& row) {
   TRY_LET(scope, row.choice<Scope>(1, scope_names));
   TRY_LET(project, row.optional_id<ProjectId>(3));
   TRY_LET(stored_terms, parse_json_object(row.text(8)));
-  TRY_LET(terms, parse_terms(stored_terms, {}, scope));
+  TRY_LET(terms, parse_stored_terms(stored_terms, scope));
   TRY_LET(pairs, parse_json_object(row.text(9)));
   Secret secret{.id = id,
                 .owner = {scope, row.text(2), project},

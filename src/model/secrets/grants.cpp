@@ -164,6 +164,8 @@ Loan plan_loan(const egress::Rights& rights, const Grants& grants, const SecretR
     lend_to_rule(loan, grants, header, value, request, now);
   }
   for (const auto& [header, rivals] : rivals_by_header) lend_one_of(loan, rivals, request, now);
+  // Anybody could be answering, and could test guesses by what is masked.
+  if (!request.secure) loan.hidden.clear();
   return loan;
 }
 

@@ -15,6 +15,9 @@ using Texts = std::vector<std::string>;
 
 constexpr size_t max_listed = 64;
 constexpr size_t max_rate_limits = 8;
+constexpr auto coding_headers =
+    std::to_array<std::string_view>({"accept-encoding", "grpc-accept-encoding",
+                                     "connect-accept-encoding", "sec-websocket-extensions"});
 
 bool is_control(char byte) { return static_cast<uint8_t>(byte) < ' ' || byte == 0x7f; }
 
@@ -53,9 +56,6 @@ Result<RateLimit> parse_rate_limit(std::string_view typed, Scope own) {
 }
 
 Result<void> read_rate_limits(const Texts& typed, Scope own, Terms& terms) {
-  if (typed.size() > max_rate_limits) {
-    return fail(Code::invalid_argument, "there can be {} at most", max_rate_limits);
-  }
   terms.rate_limits.clear();
   for (const auto& text : typed) {
     TRY_LET(limit, parse_rate_limit(text, own));
@@ -115,30 +115,13 @@ Result<void> read_basic_user(const std::string& user, Terms& terms) {
   return ok();
 }
 
-}  // namespace
-
-std::string RateLimit::str() const {
-  const auto [unit, length] = period % 24h == 0s    ? std::pair('d', std::chrono::seconds(24h))
-                              : period % 1h == 0s   ? std::pair('h', std::chrono::seconds(1h))
-                              : period % 1min == 0s ? std::pair('m', std::chrono::seconds(1min))
-                                                    : std::pair('s', 1s);
-  return fmt::format("{}={}/{}{}", to_string(per), uses,
-                     period == length ? "" : std::to_string(period / length), unit);
-}
-
-Result<Terms> parse_terms(const json::object& object, Terms earlier, Scope own) {
-  Terms terms = std::move(earlier);
-  Fields fields(object);
+void read_terms(Fields& fields, Scope own, Terms& terms) {
   const auto take = [&](std::string_view name, const Result<void>& read) {
     if (!read) fields.reject(name, "is not valid: " + read.error().message);
   };
   const auto take_list = [&](std::string_view name, const auto& read) {
     const Texts typed = fields.strings(name);
-    if (typed.size() > max_listed) {
-      fields.reject(name, fmt::format("can list {} at most", max_listed));
-    } else if (fields.has(name)) {
-      take(name, read(typed));
-    }
+    if (fields.has(name)) take(name, read(typed));
   };
   if (const auto name = fields.string("kind")) {
     const auto kind = find_name<SecretKind>(secret_kind_names, *name);
@@ -165,6 +148,81 @@ Result<Terms> parse_terms(const json::object& object, Terms earlier, Scope own) 
   if (terms.kind != SecretKind::header && terms.limits_requests()) {
     fields.reject("kind", "is for a browser, which goes by origins: leave out methods and paths");
   }
+}
+
+// One entry can stand for many, so they are counted once they have been read.
+void review_lists(Fields& fields, const Terms& terms) {
+  const auto bound = [&](std::string_view name, size_t count) {
+    if (fields.has(name) && count > max_listed)
+      fields.reject(name, fmt::format("can list {} at most", max_listed));
+  };
+  bound("hosts", terms.hosts.size());
+  bound("methods", terms.methods.size());
+  bound("paths", terms.path_prefixes.size());
+}
+
+void review_hosts(Fields& fields, const Terms& terms) {
+  for (const auto& typed : fields.strings("hosts")) {
+    const std::string text = to_lower(typed);
+    if (text.find("http://") == std::string::npos && text.find("ws://") == std::string::npos)
+      continue;
+    fields.reject("hosts", fmt::format("has \"{}\", but a secret goes only over HTTPS",
+                                       printable(typed, 128)));
+  }
+  for (const egress::Rule& rule : terms.hosts) {
+    if (std::max(rule.path_prefixes.size(), rule.ports.size()) > max_listed) {
+      fields.reject("hosts",
+                    fmt::format("can list {} paths and ports at most for each", max_listed));
+    } else if (!egress::warnings(egress::Policy{.allow = {rule}}).empty()) {
+      fields.reject(
+          "hosts",
+          fmt::format("has \"{}\", which takes in hosts that anybody can rent: name each host",
+                      to_text(rule)));
+    }
+  }
+}
+
+void review_header(Fields& fields, const Terms& terms) {
+  if (terms.header_value.find("{}") != terms.header_value.rfind("{}")) {
+    fields.reject("header", "can have {} only once");
+  }
+  if (std::ranges::count(coding_headers, to_lower(terms.header_name)) > 0) {
+    fields.reject("header",
+                  fmt::format("cannot be {}, which the gateway sets so that it can mask replies",
+                              terms.header_name));
+  }
+}
+
+}  // namespace
+
+std::string RateLimit::str() const {
+  const auto [unit, length] = period % 24h == 0s    ? std::pair('d', std::chrono::seconds(24h))
+                              : period % 1h == 0s   ? std::pair('h', std::chrono::seconds(1h))
+                              : period % 1min == 0s ? std::pair('m', std::chrono::seconds(1min))
+                                                    : std::pair('s', 1s);
+  return fmt::format("{}={}/{}{}", to_string(per), uses,
+                     period == length ? "" : std::to_string(period / length), unit);
+}
+
+Result<Terms> parse_terms(const json::object& object, Terms earlier, Scope own) {
+  Terms terms = std::move(earlier);
+  Fields fields(object);
+  if (fields.strings("rateLimits").size() > max_rate_limits) {
+    return fail(Code::invalid_argument, "rateLimits can list {} at most", max_rate_limits);
+  }
+  read_terms(fields, own, terms);
+  TRY(fields.check());
+  review_lists(fields, terms);
+  if (fields.has("hosts")) review_hosts(fields, terms);
+  if (fields.has("header")) review_header(fields, terms);
+  TRY(fields.check());
+  return terms;
+}
+
+Result<Terms> parse_stored_terms(const json::object& object, Scope own) {
+  Terms terms;
+  Fields fields(object);
+  read_terms(fields, own, terms);
   TRY(fields.check());
   return terms;
 }

@@ -50,6 +50,33 @@ TEST(Secrets, TermsComeBackFromTheirStoredForm) {
   EXPECT_EQ(terms.rate_limits.at(0), (RateLimit{Scope::project, 60, 1min}));
 }
 
+TEST(Secrets, ListsAreBoundedAsTheyExpandAndStoredOnesNever) {
+  std::string paths;
+  for (int at = 0; at < 65; ++at) paths += fmt::format("/p{} ", at);
+  for (const json::object& typed : {json::object{{"paths", json::array{paths}}},
+                                    json::object{{"hosts", json::array{"a.test " + paths}}}}) {
+    EXPECT_THAT(parse_terms(typed, {}, Scope::project), FailsWith(Code::invalid_argument, "64"));
+    const Terms stored = must(parse_stored_terms(typed, Scope::project));
+    EXPECT_EQ(must(parse_stored_terms(to_json(stored), Scope::project)), stored);
+    EXPECT_EQ(must(parse_terms({}, stored, Scope::project)), stored);
+  }
+}
+
+TEST(Secrets, TermsThatWouldNotDoAsTheySayAreRefusedUnlessStored) {
+  for (const auto& [text, why] : std::map<std::string, std::string>{
+           {R"({"hosts": ["*.com"]})", "anybody"},
+           {R"({"hosts": ["*.github.io"]})", "anybody"},
+           {R"({"hosts": ["GET HTTP://a.test"]})", "HTTPS"},
+           {R"({"hosts": ["ws://a.test"]})", "HTTPS"},
+           {R"({"header": "X-A: {} {}"})", "once"},
+           {R"({"header": "Accept-Encoding: {}"})", "Accept-Encoding"}}) {
+    const auto object = must(parse_json_object(text));
+    EXPECT_THAT(parse_terms(object, {}, Scope::project), FailsWith(Code::invalid_argument, why));
+    EXPECT_TRUE(parse_stored_terms(object, Scope::project)) << text;
+  }
+  EXPECT_EQ(terms_of(R"({"hosts": ["https://a.test", "wss://b.test"]})").hosts.size(), 2);
+}
+
 TEST(Secrets, AValueLosesOnlyWhatAPipeAdds) {
   EXPECT_EQ(must(parse_secret_value(" abc\r\n", SecretKind::header)), "abc");
   EXPECT_EQ(must(parse_secret_value(" abc \n", SecretKind::password)), " abc ");
@@ -78,6 +105,18 @@ TEST(Secrets, ARequestOutsideTheTermsPassesWithoutUnlessItAsks) {
   const Grants expired{
       {secret("s", R"({"hosts": ["a.test"], "expiresAt": "2020-01-01T00:00:00Z"})")}};
   EXPECT_EQ(outcome(expired, request("GET", "/")), "secret-expired");
+}
+
+TEST(Secrets, NothingIsLentForMaskingUnlessTheOriginIsVerified) {
+  const egress::HeaderRule rule{{must(egress::HostName::parse("a.test"))},
+                                {{"X", reference_to("r")}}};
+  const egress::Rights rights{{.header_rules = {rule}}};
+  const Grants grants{{secret("s", R"({"hosts": ["a.test"]})")}, {{"r", secret("r", "{}")}}};
+  auto asked = request("GET", "/");
+  EXPECT_EQ(plan_loan(rights, grants, asked, {}).hidden.size(), 2);
+  asked.secure = false;
+  const Loan loan = plan_loan(rights, grants, asked, {});
+  EXPECT_TRUE(loan.hidden.empty() && loan.used.empty());
 }
 
 TEST(Secrets, OfRivalsForOneHeaderThePlaceholderPicksOrElseTheNarrowest) {
