@@ -52,6 +52,11 @@ Masker::Masker(const std::vector<std::string>& values) {
     all.merge(encodings_of(value));
   }
   echoes_.assign(all.begin(), all.end());
+  for (char byte = 0; byte < ' '; ++byte) breaks_ += byte;
+  for (const auto& echo : echoes_) {
+    longest_ = std::max(longest_, echo.size());
+    std::erase_if(breaks_, [&](char byte) { return echo.find(byte) != std::string::npos; });
+  }
 }
 
 void Masker::mask_into(std::string_view plain, std::string& masked) const {
@@ -72,17 +77,11 @@ std::string Masker::mask(std::string_view whole) const {
 }
 
 size_t Masker::length_to_hold() const {
-  const std::string_view text = plain_;
-  size_t longest = 0;
-  for (const auto& echo : echoes_) {
-    for (size_t length = std::min(text.size(), echo.size() - 1); length > longest; --length) {
-      const auto end = text.substr(text.size() - length);
-      if (end.front() != echo.front() || !echo.starts_with(end)) continue;
-      longest = length;
-      break;
-    }
-  }
-  return longest;
+  if (echoes_.empty()) return 0;
+  const auto end =
+      std::string_view(plain_).substr(plain_.size() - std::min(plain_.size(), longest_ - 1));
+  const size_t last_break = end.find_last_of(breaks_);
+  return last_break == std::string_view::npos ? end.size() : end.size() - last_break - 1;
 }
 
 void Masker::add(std::string_view piece, std::string& out) {

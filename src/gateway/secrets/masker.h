@@ -13,7 +13,8 @@ class Masker {
 
   std::string mask(std::string_view whole) const;
 
-  // For text that comes in pieces. An end that may begin an echo is held back until more comes.
+  // For text that comes in pieces. The end of an unfinished line is held back until more comes,
+  // whether or not it begins an echo: or else the delay would confirm a guess, byte by byte.
   void add(std::string_view piece, std::string& out);
   void flush(std::string& out);
 
@@ -22,6 +23,8 @@ class Masker {
   size_t length_to_hold() const;
 
   std::vector<std::string> echoes_;
+  size_t longest_ = 0;
+  std::string breaks_;  // The control bytes that no echo has.
   std::string plain_;   // What is held back,
   std::string masked_;  // and the same with what is known to be an echo written over.
 };

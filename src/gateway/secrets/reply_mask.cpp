@@ -15,6 +15,8 @@ namespace {
 constexpr size_t compressed_step = 256;
 constexpr size_t plain_step = 64 * KiB;
 constexpr size_t max_heads_held = 4096;
+constexpr uint8_t ping = 0x89;
+constexpr uint8_t pong = 0x8a;
 
 struct FrameHead {
   uint64_t payload = 0;
@@ -186,6 +188,14 @@ void ReplyMask::take_frame_head(char byte, std::string& masked) {
   if (is_grpc) masker_.add({&byte, 1}, masked);
   const auto whole = is_grpc ? grpc_head(head_) : websocket_head(head_);
   if (!whole) return;
+  const auto first = static_cast<uint8_t>(head_.front());
+  if (!is_grpc && (first == ping || first == pong) && static_cast<uint8_t>(head_[1]) < 126) {
+    // It may come in the middle of a message, and of an echo, so it waits whole, as a head does.
+    if (head_.size() < 2 + whole->payload) return;
+    heads_.emplace_back(taken_, head_.substr(0, 2) + masker_.mask(head_.substr(2)));
+    head_.clear();
+    return;
+  }
   payload_left_ = whole->payload;
   ends_message_ = whole->ends_message;
   if (!is_grpc) heads_.emplace_back(taken_, head_);

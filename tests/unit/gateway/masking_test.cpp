@@ -77,7 +77,7 @@ TEST(Masker, WritesOverEachEchoAndNothingElse) {
 
 TEST(Masker, KnowsAValueInHexAndAsUrlsAndJsonEscapeIt) {
   for (const std::string& echo : {to_hex(value), "sk%2F%22live%22%2B%3F~%3F%3E%3E%3E~42"s,
-                                  R"(sk/\"live\"+?~?>>>~42)"s, R"(sk\/\"live\"+???>>>~42)"s}) {
+                                  R"(sk/\"live\"+?~?>>>~42)"s, R"(sk\/\"live\"+?~?>>>~42)"s}) {
     EXPECT_EQ(Masker({value}).mask("<" + echo + ">"), "<" + std::string(echo.size(), '*') + ">");
   }
 }
@@ -123,15 +123,23 @@ TEST(Masker, GivesTheSameHoweverTheTextIsCutUp) {
   }
 }
 
-TEST(Masker, HoldsBackOnlyWhatMayBeginAnEcho) {
-  Masker masker({value});
-  std::string out;
-  masker.add("data: 1\n\n", out);
-  EXPECT_EQ(out, "data: 1\n\n");
-  masker.add("a sk/", out);
-  EXPECT_EQ(out, "data: 1\n\na ");
-  masker.add("!", out);
-  EXPECT_EQ(out, "data: 1\n\na sk/!");
+TEST(Masker, HoldsBackTheSameForARightGuessAsForAWrongOne) {
+  std::set<size_t> lengths;
+  for (const std::string guess : {"sk/", "sx/", "xxx"}) {
+    Masker masker({value});
+    std::string out;
+    masker.add("data: 1\n\n", out);
+    EXPECT_EQ(out, "data: 1\n\n");
+    masker.add(guess, out);
+    EXPECT_EQ(out, "data: 1\n\n");
+    masker.add("\n", out);
+    EXPECT_EQ(out, "data: 1\n\n" + guess + "\n");
+    out.clear();
+    masker.add(std::string(1000, '-') + guess, out);
+    lengths.insert(out.size());
+  }
+  ASSERT_EQ(lengths.size(), 1);
+  EXPECT_GT(*lengths.begin(), 900);
 }
 
 TEST(ReplyMask, MasksFieldsButNotThoseThatFrameTheReply) {
@@ -237,7 +245,9 @@ TEST(ReplyMask, HoldsNothingBackPastTheEndOfAMessage) {
 
 TEST(ReplyMask, MasksABodyThatOnlyClaimsToBeGrpc) {
   auto mask = mask_for({{"Content-Type", "application/grpc"}});
-  EXPECT_EQ(must(passed(mask, value + "."s)), stars + "."s);
+  auto out = must(passed(mask, value + "."s));
+  must(mask.finish(out));
+  EXPECT_EQ(out, stars + "."s);
 }
 
 TEST(ReplyMask, GivesUpOnAWebSocketThatSendsOnlyEmptyFrames) {
