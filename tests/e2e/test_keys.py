@@ -167,7 +167,7 @@ def test_a_key_in_vault_is_rotated_outlasts_an_outage_and_is_revoked(empty_serve
         server.cli("kms", "rotate", "default")
         vault.retire_old_versions(key)
         assert key.encode() in server.cli("kms", "check", "default").stdout
-        assert b"local" in server.cli("kms", "revoke", "default", expect=1).stderr
+        assert key.encode() in server.cli("kms", "revoke", "default", expect=1).stderr
         assert objects and store_as_it_is(server) == objects
 
         vm = server.vm_of(customer.sandbox)
