@@ -9,7 +9,7 @@ from support.lan import only
 from support.waiting import patience, wait_for
 from verify.search import file_blocks, found_in, memory_blocks
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.soak
 
 PASSWORD_FIELD = "[name=password]"
 TOKEN = "t0ken5c81b3e0"
