@@ -5,7 +5,6 @@
 #include "control/lookups.h"
 #include "control/paging.h"
 #include "control/parts.h"
-#include "control/template_lookups.h"
 #include "database/archives.h"
 #include "database/checkpoints.h"
 #include "database/inheritance.h"
@@ -145,9 +144,6 @@ Task<Result<std::optional<CheckpointId>>> Checkpoints::roll_back(ProjectId proje
 Task<Result<Snapshot>> Checkpoints::snapshot(ProjectId project, SandboxId id,
                                              std::optional<std::string> name, Contents contents) {
   if (name) {
-    CO_TRY(co_await parts_.database->read([&](Connection& db) {
-      return check_namespace(db, project, *name, Code::invalid_argument);
-    }));
     name = plain_template_name(*name);
     CO_TRY(check_snapshot_name("name", *name));
   }
@@ -170,12 +166,7 @@ Task<Result<SnapshotPage>> Checkpoints::list_snapshots(ProjectId project, ListSn
   return parts_.database->read([project, request](Connection& db) -> Result<SnapshotPage> {
     TRY_LET(after, parse_page(request.limit, request.page_token));
     database::SnapshotListing listing{request.sandbox, std::nullopt, after, request.limit + 1};
-    if (request.name) {
-      const auto is_ours = check_namespace(db, project, *request.name);
-      if (!is_ours && is_ours.error().code == Code::not_found) return SnapshotPage{};
-      TRY(is_ours);
-      listing.name = plain_template_name(*request.name);
-    }
+    if (request.name) listing.name = plain_template_name(*request.name);
     TRY_LET(found, database::list_snapshots(db, project, listing));
     if (found.size() <= request.limit) return SnapshotPage{std::move(found)};
     found.pop_back();
@@ -186,7 +177,6 @@ Task<Result<SnapshotPage>> Checkpoints::list_snapshots(ProjectId project, ListSn
 
 Task<Result<void>> Checkpoints::remove_snapshot(ProjectId project, std::string name) {
   return parts_.database->write([project, name](Connection& db) -> Result<void> {
-    TRY(check_namespace(db, project, name));
     TRY_LET(snapshot, database::find_snapshot(db, project, plain_template_name(name)));
     if (snapshot) return database::erase_snapshot(db, snapshot->id);
     return fail(Code::not_found, "snapshot \"{}\" was not found", printable(name, 64));

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "control/lookups.h"
 #include "database/builds.h"
 #include "database/snapshots.h"
 #include "database/templates.h"
@@ -51,10 +50,6 @@ Task<Result<Template>> resolve_template(const Parts& parts, ProjectId project, s
   const auto is_named = [&](const Template& known) {
     return known.name == named.name || known.id.str() == named.name;
   };
-  if (name.find('/') != std::string::npos) {
-    CO_TRY(co_await parts.database->read(
-        [&](Connection& db) { return check_namespace(db, project, name); }));
-  }
   if (named.name != base_template) {
     CO_TRY_LET(own, co_await parts.database->read([&](Connection& db) {
       return find_own_template(db, project, named.name, tag,
@@ -69,16 +64,6 @@ Task<Result<Template>> resolve_template(const Parts& parts, ProjectId project, s
   }
   co_return fail(Code::not_found, "template \"{}\" was not found; built in there is: {}",
                  printable(name, 64), join(names, ", "));
-}
-
-Result<void> check_namespace(Connection& db, const ProjectId& project, std::string_view name,
-                             Code refusal) {
-  const size_t slash = name.find('/');
-  if (slash == std::string_view::npos) return ok();
-  TRY_LET(own, require_project(db, project.str()));
-  if (to_lower(name.substr(0, slash)) == to_lower(own.name)) return ok();
-  return fail(refusal, "\"{}\" is not of this project: write {}/ before the name, or nothing",
-              printable(name, 64), own.name);
 }
 
 Result<bool> hides_built_in(Connection& db, const TemplateRecord& record) {

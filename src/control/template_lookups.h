@@ -10,10 +10,6 @@ namespace airlock::control {
 // In its own size, with no checkpoint yet unless it is a snapshot.
 Task<Result<Template>> resolve_template(const Parts& parts, ProjectId project, std::string name);
 
-// As a team's on E2B, the project's name may stand before a name and a slash. No other may.
-Result<void> check_namespace(database::Connection& db, const ProjectId& project,
-                             std::string_view name, Code refusal = Code::not_found);
-
 // Not before it has a tag: a build that has failed or not ended leaves the built-in one in place.
 Result<bool> hides_built_in(database::Connection& db, const TemplateRecord& record);
 

@@ -70,7 +70,6 @@ Task<Result<TemplateView>> Templates::describe(ProjectId project, std::string na
   CO_TRY_LET(
       own,
       co_await parts_.database->read([&](Connection& db) -> Result<std::optional<TemplateView>> {
-        TRY(check_namespace(db, project, name));
         TRY_LET(record, database::find_template(db, project, named.name));
         if (!record) return std::nullopt;
         TRY_LET(counts, is_built_in(named.name) ? hides_built_in(db, *record) : true);
@@ -135,7 +134,6 @@ Task<Result<Build>> Templates::assign_tags(ProjectId project, std::string target
   CO_TRY_LET(names, parse_tags(std::move(tags)));
   co_return co_await parts_.database->write(
       [&, now = parts_.options.now()](Connection& db) -> Result<Build> {
-        TRY(check_namespace(db, project, target));
         TRY_LET(record, require_template(db, project, named.name));
         TRY_LET(build, require_tagged(db, record, named.tag.value_or(std::string(default_tag))));
         TRY(check_room_for_tags(db, record, names));
@@ -151,7 +149,6 @@ Task<Result<void>> Templates::remove_tags(ProjectId project, std::string name,
                                           std::vector<std::string> tags) {
   CO_TRY_LET(names, parse_tags(std::move(tags)));
   co_return co_await parts_.database->write([&](Connection& db) -> Result<void> {
-    TRY(check_namespace(db, project, name));
     TRY_LET(record, require_template(db, project, TemplateName::split(name).name));
     for (const auto& tag : names) TRY(database::erase_tag(db, record.id, tag));
     return database::release_untagged(db, record.id);
@@ -165,7 +162,6 @@ Task<Result<void>> Templates::remove(ProjectId project, std::string name) {
     co_return co_await remove_tags(project, named.name, {*named.tag});
   }
   CO_TRY_LET(id, co_await parts_.database->write([&](Connection& db) -> Result<TemplateId> {
-    TRY(check_namespace(db, project, name));
     TRY_LET(record, require_template(db, project, named.name));
     TRY(database::erase_template(db, record.id));
     return record.id;

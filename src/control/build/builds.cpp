@@ -47,7 +47,6 @@ Result<TemplateRecord> find_or_make(Connection& db, const ProjectId& project,
 
 Result<Build> require_build(Connection& db, const ProjectId& project,
                             const std::string& template_name, const BuildId& id) {
-  TRY(check_namespace(db, project, template_name));
   TRY_LET(record, require_template(db, project, TemplateName::split(template_name).name));
   TRY_LET(build, database::find_build(db, id));
   if (build && build->template_id == record.id) return std::move(*build);
@@ -109,7 +108,6 @@ Task<Result<DeclaredBuild>> Builds::declare(ProjectId project, DeclareBuild requ
   co_return co_await parts_.database->write(
       [&, now = parts_.options.now()](Connection& db) -> Result<DeclaredBuild> {
         TRY(database::check_open(db, project));
-        TRY(check_namespace(db, project, request.name, Code::invalid_argument));
         TRY_LET(record, find_or_make(db, project, named.name, now));
         TRY(check_room_for_tags(db, record, tags));
         const Build build{.id = generate_build_id(),

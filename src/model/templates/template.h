@@ -52,8 +52,8 @@ struct Template {
 std::vector<Template> built_in_templates(Backend backend);
 bool is_built_in(std::string_view name);
 
-// "team/Web:v1" is {"web", "v1"}. Whoever looks it up must first see to it that the namespace is
-// the project's: control::check_namespace.
+// "team/Web:v1" is {"web", "v1"}. A project sees no templates but its own and the built-in ones,
+// so a namespace says nothing.
 struct TemplateName {
   static TemplateName split(std::string_view text);
   // The same, for a name that is to be stored. `field` is for the message.

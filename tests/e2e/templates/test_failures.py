@@ -61,12 +61,9 @@ def test_archives_that_escape_or_swell_are_refused(works):
     assert "points outside the archive's root" in escaping.fail()["message"]
 
 
-def test_a_template_that_is_not_built_hides_none_and_a_namespace_must_be_the_projects(works):
+def test_a_template_that_is_not_built_hides_no_built_in_one(works):
     Build.declare(works, "default/docker")
     assert works.api("GET", "/v2/templates/docker").expect(200).json["builtIn"]
-    works.api("POST", "/v3/templates", {"name": "other/docker"}).expect(400)
-    works.api("GET", "/v2/templates/other%2Fdocker").expect(404)
-    works.api("DELETE", "/templates/other%2Fdocker").expect(404)
     works.api("DELETE", "/templates/default%2Fdocker").expect(204)
 
 

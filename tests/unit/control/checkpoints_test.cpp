@@ -284,18 +284,13 @@ RIG_TEST(Snapshot, IsATemplateOfItsProjectUntilItIsDeletedAndItsNameCanBeUsedAga
   co_await until([&] { return rig.node.kept.size() == 1; });
 
   const Sandbox made =
-      co_await rig.create({.template_name = "default/mine:default", .environment = {{"B", "2"}}});
+      co_await rig.create({.template_name = "team/mine:default", .environment = {{"B", "2"}}});
   EXPECT_EQ(rig.node.state.at(made.id), 2);
   EXPECT_EQ(rig.node.starts.back().environment.at("A") + rig.node.starts.back().environment.at("B"),
             "12");
   const auto other = must(co_await rig.accounts().create_project("other", std::nullopt)).id;
   EXPECT_THAT(co_await rig.sandboxes().create(other, {.template_name = first.id.str()}),
               FailsWith(Code::not_found, ""));
-
-  const auto foreign = FailsWith(Code::not_found, "not of this project");
-  EXPECT_THAT(co_await rig.sandboxes().create(rig.project, {.template_name = "other/mine"}),
-              foreign);
-  EXPECT_THAT(co_await checkpoints.remove_snapshot(rig.project, "other/mine"), foreign);
 
   must(co_await checkpoints.remove_snapshot(rig.project, first.id.str() + ":default"));
   EXPECT_THAT(co_await checkpoints.remove_snapshot(rig.project, "mine"),
