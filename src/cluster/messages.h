@@ -42,7 +42,7 @@ BOOST_DESCRIBE_STRUCT(TakeCheckpoint, (),
 BOOST_DESCRIBE_STRUCT(TakenCheckpoint, (),
                       (guest_answered, added_bytes, stopped_for, runtime, machine))
 BOOST_DESCRIBE_STRUCT(SandboxDecisions, (), (sandbox, decisions))
-BOOST_DESCRIBE_STRUCT(HeldSandbox, (), (id, epoch, death, lacks_rights, idle_for))
+BOOST_DESCRIBE_STRUCT(HeldSandbox, (), (id, epoch, death, rights_revision, idle_for))
 BOOST_DESCRIBE_STRUCT(ArchiveAccess, (), (project, keys))
 BOOST_DESCRIBE_STRUCT(Upload, (), (checkpoint, access, relatives))
 

@@ -7,6 +7,7 @@
 #include "control/schedule.h"
 #include "database/copies.h"
 #include "database/database.h"
+#include "database/networks.h"
 #include "database/sandboxes.h"
 
 namespace airlock::control {
@@ -95,8 +96,18 @@ Task<Result<void>> Steward::compare() {
   // The reconciler reports its own failures, and tries again.
   for (auto& attempt : attempts) std::ignore = co_await std::move(attempt);
 
+  co_return co_await mend_rights(listed);
+}
+
+// After an adoption, or a change that could not be passed on.
+Task<Result<void>> Steward::mend_rights(const std::vector<node::HeldSandbox>& listed) {
+  CO_TRY_LET(revisions, co_await parts_.database->read([&](Connection& db) {
+    return database::list_rights_revisions(db, id_);
+  }));
   for (const auto& sandbox : listed) {
-    if (!sandbox.lacks_rights || sandbox.death) continue;
+    const auto stored = revisions.find(sandbox.id);
+    if (sandbox.death || stored == revisions.end() || stored->second == sandbox.rights_revision)
+      continue;
     const auto enforced = co_await networks_.enforce_stored(id_, sandbox.id, sandbox.epoch);
     if (!enforced) log::warn("{}", enforced.error().message);
   }

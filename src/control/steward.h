@@ -26,6 +26,7 @@ class Steward {
 
  private:
   Task<Result<void>> handle_stray(node::HeldSandbox stray);
+  Task<Result<void>> mend_rights(const std::vector<node::HeldSandbox>& listed);
   Task<Result<void>> drain();
 
   const Parts& parts_;

@@ -1,5 +1,6 @@
 #include "control/template_lookups.h"
 
+#include <algorithm>
 #include <set>
 
 #include "database/builds.h"
@@ -12,9 +13,12 @@ namespace {
 using database::Connection;
 
 Result<std::optional<Template>> find_own_template(Connection& db, const ProjectId& project,
-                                                  const std::string& name, const std::string& tag) {
+                                                  const std::string& name, const std::string& tag,
+                                                  bool is_built_in) {
   TRY_LET(record, database::find_template(db, project, name));
   if (record) {
+    TRY_LET(counts, is_built_in ? hides_built_in(db, *record) : true);
+    if (!counts) return std::nullopt;
     TRY_LET(build, require_tagged(db, *record, tag));
     Template found{.id = record->id,
                    .shape = build.shape,
@@ -23,6 +27,7 @@ Result<std::optional<Template>> find_own_template(Connection& db, const ProjectI
                    .largest = build.largest,
                    .build = build.id};
     TRY(database::read_inheritance(db, build.id, found));
+    if (found.setup.user.empty()) found.setup.user = Setup().user;
     return found;
   }
   TRY_LET(snapshot, database::find_snapshot(db, project, name));
@@ -40,22 +45,31 @@ Result<std::optional<Template>> find_own_template(Connection& db, const ProjectI
 Task<Result<Template>> resolve_template(const Parts& parts, ProjectId project, std::string name) {
   CO_TRY_LET(status, co_await parts.fleet.status());
   if (status.unready) co_return fail(Code::unavailable, "{}", *status.unready);
+  auto templates = built_in_templates(status.backend.backend);
   const auto named = TemplateName::split(name);
   const std::string tag = named.tag.value_or(std::string(default_tag));
+  const auto is_named = [&](const Template& known) {
+    return known.name == named.name || known.id.str() == named.name;
+  };
   if (named.name != base_template) {
     CO_TRY_LET(own, co_await parts.database->read([&](Connection& db) {
-      return find_own_template(db, project, named.name, tag);
+      return find_own_template(db, project, named.name, tag,
+                               std::ranges::any_of(templates, is_named));
     }));
     if (own) co_return std::move(*own);
   }
   std::vector<std::string> names;
-  for (Template& known : built_in_templates(status.backend.backend)) {
-    const bool is_named = known.name == named.name || known.id.str() == named.name;
-    if (is_named && tag == default_tag) co_return std::move(known);
+  for (Template& known : templates) {
+    if (is_named(known) && tag == default_tag) co_return std::move(known);
     names.push_back(known.name);
   }
   co_return fail(Code::not_found, "template \"{}\" was not found; built in there is: {}",
                  printable(name, 64), join(names, ", "));
+}
+
+Result<bool> hides_built_in(Connection& db, const TemplateRecord& record) {
+  TRY_LET(tags, database::list_tags(db, record.id));
+  return !tags.empty();
 }
 
 Result<TemplateRecord> require_template(Connection& db, const ProjectId& project,

@@ -67,13 +67,16 @@ Result<std::vector<std::string>> parse_tags(std::vector<std::string> tags) {
 
 Task<Result<TemplateView>> Templates::describe(ProjectId project, std::string name) {
   const auto named = TemplateName::split(name);
-  CO_TRY_LET(own, co_await parts_.database->read(
-                      [&](Connection& db) -> Result<std::optional<TemplateView>> {
-                        TRY_LET(record, database::find_template(db, project, named.name));
-                        if (!record) return std::nullopt;
-                        if (named.tag) TRY(require_tagged(db, *record, *named.tag));
-                        return view_of(db, *record);
-                      }));
+  CO_TRY_LET(
+      own,
+      co_await parts_.database->read([&](Connection& db) -> Result<std::optional<TemplateView>> {
+        TRY_LET(record, database::find_template(db, project, named.name));
+        if (!record) return std::nullopt;
+        TRY_LET(counts, is_built_in(named.name) ? hides_built_in(db, *record) : true);
+        if (!counts) return std::nullopt;
+        if (named.tag) TRY(require_tagged(db, *record, *named.tag));
+        return view_of(db, *record);
+      }));
   if (own) co_return std::move(*own);
   CO_TRY_LET(other, co_await resolve_template(parts_, project, name));
   co_return view_of(project, other);

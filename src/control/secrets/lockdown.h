@@ -24,7 +24,7 @@ class Lockdown {
         jobs_(jobs),
         notice_uploads_(std::move(notice_uploads)) {}
 
-  // Has the keys checked that are due, takes up new revocations, and waits for none of it.
+  // Takes up new revocations, and waits for none.
   void tick(const Executor& executor);
   Task<void> stop();
 
