@@ -90,7 +90,8 @@ Result<void> pin_packs_of(Connection& db, const CheckpointId& archive, const Che
 
 Result<std::vector<NamedChunk>> find_chunks(Connection& db, const CheckpointId& archive,
                                             const std::vector<std::string>& names) {
-  TRY_LET(rows, query_each(db, "SELECT name, pack, start, length FROM chunks WHERE name", names));
+  TRY_LET(rows, query_each(db, "SELECT name, pack, start, length FROM chunks WHERE name IN (...)",
+                           names));
   std::map<std::string, const Row*> by_name;
   for (const Row& row : rows) by_name[row.text(0)] = &row;
   std::vector<NamedChunk> found;

@@ -19,10 +19,9 @@ Result<Rows> query_each(Connection& db, std::string_view sql,
     std::vector<Value> arguments(some.begin(), some.end());
     // Each length is a statement of its own, which stays prepared.
     arguments.resize(std::bit_ceil(some.size()), some.back());
-    std::string text = fmt::format("{} IN ($1", sql);
-    for (size_t number = 2; number <= arguments.size(); ++number)
-      text += fmt::format(", ${}", number);
-    TRY_LET(rows, db.query(text + ")", arguments));
+    std::string places = "$1";
+    for (size_t last = 2; last <= arguments.size(); ++last) places += fmt::format(", ${}", last);
+    TRY_LET(rows, db.query(std::string(sql).replace(sql.find("..."), 3, places), arguments));
     std::ranges::move(rows, std::back_inserter(all));
   }
   return all;

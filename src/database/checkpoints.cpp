@@ -1,6 +1,9 @@
 #include "database/checkpoints.h"
 
 #include <array>
+#include <map>
+
+#include "database/batches.h"
 
 namespace airlock::database {
 namespace {
@@ -55,6 +58,32 @@ Result<std::vector<Checkpoint>> list_restorable(Connection& db, const Sandbox& s
   TRY_LET(first, find_checkpoint(db, *sandbox.born_from));
   if (first) all.push_back(*first);
   return std::move(all);
+}
+
+Result<std::vector<std::vector<Checkpoint>>> list_restorable(
+    Connection& db, const std::vector<Sandbox>& sandboxes) {
+  std::vector<std::string> ids;
+  std::vector<std::string> origin_ids;
+  for (const Sandbox& sandbox : sandboxes) {
+    ids.push_back(sandbox.id.str());
+    if (sandbox.born_from) origin_ids.push_back(sandbox.born_from->str());
+  }
+  const auto read = [&](std::string_view condition, const std::vector<std::string>& keys) {
+    return parse_all(query_each(db, select_where(condition), keys), parse_checkpoint);
+  };
+  TRY_LET(own, read("sandbox_id IN (...) AND in_history = 1", ids));
+  TRY_LET(origins, read("id IN (...)", origin_ids));
+  std::map<SandboxId, std::vector<Checkpoint>> histories;
+  for (const Checkpoint& each : own) histories[each.sandbox].push_back(each);
+
+  std::vector<std::vector<Checkpoint>> all;
+  for (const Sandbox& sandbox : sandboxes) {
+    all.push_back(std::move(histories[sandbox.id]));
+    if (!sandbox.born_from) continue;
+    const auto origin = std::ranges::find(origins, *sandbox.born_from, &Checkpoint::id);
+    if (origin != origins.end()) all.back().push_back(*origin);
+  }
+  return all;
 }
 
 Result<std::vector<Checkpoint>> list_checkpoints_of(Connection& db, const ProjectId& project) {

@@ -16,6 +16,9 @@ Result<std::vector<Checkpoint>> list_history(Connection& db, const SandboxId& id
 
 // Those, and the one that it was forked or made from.
 Result<std::vector<Checkpoint>> list_restorable(Connection& db, const Sandbox& sandbox);
+// Of each, in their order.
+Result<std::vector<std::vector<Checkpoint>>> list_restorable(Connection& db,
+                                                             const std::vector<Sandbox>& sandboxes);
 
 Result<std::vector<Checkpoint>> list_checkpoints_of(Connection& db, const ProjectId& project);
 // Those that are recorded as being taken, and that no replica has claimed.

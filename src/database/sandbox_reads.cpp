@@ -1,3 +1,4 @@
+#include "database/batches.h"
 #include "database/sandboxes.h"
 #include "database/sealing.h"
 
@@ -212,6 +213,22 @@ Result<std::optional<Sandbox>> find_companion(Connection& db, const SandboxId& o
 
 Result<Metadata> read_metadata(Connection& db, const SandboxId& id) {
   return read_pairs(db, "SELECT name, value FROM sandbox_metadata WHERE sandbox_id = $1", id);
+}
+
+Result<std::vector<Metadata>> read_metadata(Connection& db, const std::vector<Sandbox>& sandboxes) {
+  std::vector<std::string> ids;
+  ids.reserve(sandboxes.size());
+  for (const Sandbox& sandbox : sandboxes) ids.push_back(sandbox.id.str());
+  TRY_LET(rows, query_each(db,
+                           "SELECT sandbox_id, name, value FROM sandbox_metadata "
+                           "WHERE sandbox_id IN (...)",
+                           ids));
+  std::map<std::string, Metadata> by_id;
+  for (const Row& row : rows) by_id[row.text(0)].emplace(row.text(1), row.text(2));
+  std::vector<Metadata> all;
+  all.reserve(ids.size());
+  for (const auto& id : ids) all.push_back(std::move(by_id[id]));
+  return all;
 }
 
 Result<Environment> read_environment(Connection& db, const SandboxId& id) {

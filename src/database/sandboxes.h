@@ -57,6 +57,8 @@ Result<std::vector<Sandbox>> list_overdue(Connection& db, WallTime now);
 Result<std::optional<Sandbox>> find_companion(Connection& db, const SandboxId& owner);
 
 Result<Metadata> read_metadata(Connection& db, const SandboxId& id);
+// Of each, in their order.
+Result<std::vector<Metadata>> read_metadata(Connection& db, const std::vector<Sandbox>& sandboxes);
 Result<Environment> read_environment(Connection& db, const SandboxId& id);
 Result<std::vector<SandboxEvent>> read_events(Connection& db, const SandboxId& id);
 
