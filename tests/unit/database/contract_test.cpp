@@ -1,15 +1,15 @@
-// What every database engine must do. To add one, add it to the list at the end.
+// What every database engine must do. `unit` runs it on SQLite, and `postgres` on PostgreSQL.
 
 #include <array>
 
 #include "database/accounts.h"
 #include "database/archives.h"
 #include "database/checkpoints.h"
+#include "database/copies.h"
 #include "database/migrations.h"
 #include "database/sandboxes.h"
-#include "database/sqlite.h"
 #include "model/limits.h"
-#include "support/testing.h"
+#include "support/test_database.h"
 
 namespace airlock::database {
 namespace {
@@ -19,15 +19,10 @@ using testing::IsEmpty;
 
 const WallTime noon = from_unix_ms(1'800'000'000'000);
 
-struct Engine {
-  const char* name;
-  std::unique_ptr<Connection> (*open_empty)(const TemporaryFolder&);
-};
-
-class EmptyDatabase : public testing::TestWithParam<Engine> {
+class EmptyDatabase : public testing::Test {
  protected:
-  TemporaryFolder folder;
-  std::unique_ptr<Connection> connection = GetParam().open_empty(folder);
+  TestDatabase database;
+  std::unique_ptr<Connection> connection = database.connect();
   Connection& db = *connection;
 };
 
@@ -64,7 +59,8 @@ class Contract : public EmptyDatabase {
     const Checkpoint checkpoint{CheckpointId::generate(), project.id, sandbox, Contents::disk,
                                 cause};
     must(insert_checkpoint(db, checkpoint));
-    must(record_taken(db, checkpoint, std::nullopt));
+    must(add_copy(db, checkpoint.id, node));
+    must(record_taken(db, checkpoint, std::nullopt, ""));
     return checkpoint.id;
   }
 
@@ -95,12 +91,13 @@ class Contract : public EmptyDatabase {
   }
 
   Project project{ProjectId::generate(), "one", "acme", noon};
+  NodeId node = NodeId::generate();
 };
 
 constexpr std::array two_steps = {Migration{"first", "CREATE TABLE a (x BIGINT)"},
                                   Migration{"second", "ALTER TABLE a ADD COLUMN y TEXT"}};
 
-TEST_P(EmptyDatabase, MigratingAppliesEachStepOnceAndKeepsTheData) {
+TEST_F(EmptyDatabase, MigratingAppliesEachStepOnceAndKeepsTheData) {
   must(migrate(db, std::span(two_steps).first(1)));
   must(db.execute("INSERT INTO a (x) VALUES (7)", {}));
   must(migrate(db, two_steps));
@@ -109,34 +106,60 @@ TEST_P(EmptyDatabase, MigratingAppliesEachStepOnceAndKeepsTheData) {
               ElementsAre(Value(int64_t{7}), Value()));
 }
 
-TEST_P(EmptyDatabase, AFailedMigrationChangesNothing) {
+TEST_F(EmptyDatabase, AFailedMigrationChangesNothing) {
   const std::array broken = {two_steps[0], Migration{"broken", "ALTER TABLE absent ADD x TEXT"}};
   EXPECT_THAT(migrate(db, broken), FailsWith(Code::internal, "version 2 (\"broken\")"));
   EXPECT_FALSE(db.query("SELECT x FROM a", {}));
   EXPECT_TRUE(migrate(db, two_steps));
 }
 
-TEST_P(EmptyDatabase, ANewerSchemaIsRefusedByName) {
+TEST_F(EmptyDatabase, ANewerSchemaIsRefusedByName) {
   must(migrate(db, two_steps));
   EXPECT_THAT(migrate(db, std::span(two_steps).first(1)),
               FailsWith(Code::unsupported, "version 2 (\"second\")"));
 }
 
-TEST_P(EmptyDatabase, ArgumentsGoByNumberAndStayData) {
+TEST_F(EmptyDatabase, ArgumentsGoByNumberAndStayData) {
   const std::string awkward = "'); DROP TABLE a; -- \u4e2d $1";
   EXPECT_THAT(must(db.query("SELECT $2, $1, $2, $3", {"", awkward, Null()})).at(0).columns,
               ElementsAre(Value(awkward), Value(""), Value(awkward), Value()));
   EXPECT_FALSE(db.query("SELECT $2", {"one"}));
 }
 
-TEST_P(Contract, ARollBackUndoesTheTransaction) {
+TEST_F(EmptyDatabase, AnArgumentMayBeNullOrUnusedAnywhere) {
+  for (const Value& value : {Value(), Value(int64_t{1}), Value("text")}) {
+    const auto rows =
+        must(db.query("SELECT $2 IS NULL, '$9', SUM($4)", {Null(), value, "", INT64_MAX, Null()}));
+    EXPECT_THAT(rows.at(0).columns,
+                ElementsAre(Value(int64_t{value == Value()}), Value("$9"), Value(INT64_MAX)));
+  }
+}
+
+TEST_F(EmptyDatabase, TextIsAnyBytes) {
+  using namespace std::string_literals;
+  must(db.run_script("CREATE TABLE a (x TEXT PRIMARY KEY)"));
+  for (const auto& text : {"a\0b"s, "a"s, "\xff"s, "\xed\xa0\x80"s, "\x02hex:ff"s, "\\x00"s, ""s}) {
+    must(db.execute("INSERT INTO a (x) VALUES ($1)", {text}));
+    EXPECT_THAT(must(db.query("SELECT x FROM a WHERE x = $1", {text})).at(0).columns,
+                ElementsAre(Value(text)));
+  }
+}
+
+TEST_F(EmptyDatabase, TextSortsByItsBytes) {
+  must(db.run_script("CREATE TABLE a (x TEXT); INSERT INTO a VALUES ('a'), ('B'), ('_'), ('-')"));
+  std::string sorted;
+  for (const Row& row : must(db.query("SELECT x FROM a ORDER BY x", {}))) sorted += row.text(0);
+  EXPECT_EQ(sorted, "-B_a");
+}
+
+TEST_F(Contract, ARollBackUndoesTheTransaction) {
   must(db.begin_write(Durability::survives_power_loss));
   const SandboxId id = run("a");
   db.roll_back();
   EXPECT_EQ(must(find_sandbox(db, id)), std::nullopt);
 }
 
-TEST_P(Contract, ASandboxComesBackAsItWasStored) {
+TEST_F(Contract, ASandboxComesBackAsItWasStored) {
   const Sandbox sandbox = record("a", noon);
   const Metadata metadata = {{"k y", "\u00e9"}, {"empty", ""}};
   must(insert_sandbox(db, sandbox, metadata, {{"A", "1"}}, Idempotency{"key", "digest"}));
@@ -148,7 +171,7 @@ TEST_P(Contract, ASandboxComesBackAsItWasStored) {
   EXPECT_EQ(must(read_environment(db, sandbox.id)), (Environment{{"A", "1"}}));
 }
 
-TEST_P(Contract, TokensAndIdempotencyKeysAreUnique) {
+TEST_F(Contract, TokensAndIdempotencyKeysAreUnique) {
   run("a");
   Sandbox twin = record("b", noon);
   EXPECT_FALSE(insert_sandbox(db, twin, {}, {}, Idempotency{"a", ""}));
@@ -156,7 +179,7 @@ TEST_P(Contract, TokensAndIdempotencyKeysAreUnique) {
   EXPECT_FALSE(insert_sandbox(db, twin, {}, {}, std::nullopt));
 }
 
-TEST_P(Contract, AnEndIsFinalAndKeepsItsFirstReason) {
+TEST_F(Contract, AnEndIsFinalAndKeepsItsFirstReason) {
   const SandboxId id = run("a");
   must(record_ended(db, id, noon));
   EXPECT_TRUE(must(find_sandbox(db, id))->is_running());
@@ -172,7 +195,7 @@ TEST_P(Contract, AnEndIsFinalAndKeepsItsFirstReason) {
   EXPECT_THAT(must(read_environment(db, id)), IsEmpty());
 }
 
-TEST_P(Contract, ListsByOrderPlaceAndFilter) {
+TEST_F(Contract, ListsByOrderPlaceAndFilter) {
   run("a", noon, {{"x", "1"}, {"y", "2"}});
   const SandboxId b = run("b", noon + 1s, {{"x", "1"}});
   run("c", noon + 1s, {{"x", "2"}, {"y", "1"}});
@@ -191,7 +214,7 @@ TEST_P(Contract, ListsByOrderPlaceAndFilter) {
   EXPECT_THAT(names(list_unended(db)), testing::UnorderedElementsAre("a", "b", "c", "starting"));
 }
 
-TEST_P(Contract, PostponingMovesOnlyEarlierDeadlines) {
+TEST_F(Contract, PostponingMovesOnlyEarlierDeadlines) {
   run("early", noon);
   const SandboxId late = run("late", noon + 1h);
   EXPECT_THAT(names(list_overdue(db, noon + 60s)), ElementsAre("early"));
@@ -200,7 +223,7 @@ TEST_P(Contract, PostponingMovesOnlyEarlierDeadlines) {
   EXPECT_EQ(must(find_sandbox(db, late))->deadline, noon + 1h + 60s);
 }
 
-TEST_P(Contract, KeepsOnlyTheNewestEvents) {
+TEST_F(Contract, KeepsOnlyTheNewestEvents) {
   const SandboxId id = run("a");
   must(db.begin_write(Durability::survives_process));
   for (int i = 1; i <= 150; ++i) must(add_event(db, id.str(), "event", noon + i * 1s));
@@ -211,7 +234,7 @@ TEST_P(Contract, KeepsOnlyTheNewestEvents) {
   EXPECT_EQ(events.back().at, noon + 150s);
 }
 
-TEST_P(Contract, PruningErasesOnlyWhatEndedLongAgo) {
+TEST_F(Contract, PruningErasesOnlyWhatEndedLongAgo) {
   const SandboxId old = run("old", noon, {{"k", "v"}});
   const SandboxId recent = run("recent");
   const SandboxId live = run("live");
@@ -224,25 +247,25 @@ TEST_P(Contract, PruningErasesOnlyWhatEndedLongAgo) {
   EXPECT_TRUE(must(find_sandbox(db, live)));
 }
 
-TEST_P(Contract, OfScheduledCheckpointsOnlyTheNewestWaitsToBeUploaded) {
+TEST_F(Contract, OfScheduledCheckpointsOnlyTheNewestWaitsToBeUploaded) {
   const SandboxId id = run("a");
   const CheckpointId manual = take(id);
   take(id, Cause::scheduled);
   const CheckpointId newest = take(id, Cause::scheduled);
-  EXPECT_THAT(must(list_waiting_uploads(db)), ElementsAre(newest, manual));
-  EXPECT_THAT(must(list_evictable(db)), IsEmpty());
+  EXPECT_THAT(must(list_waiting_uploads(db, node)), ElementsAre(newest, manual));
+  EXPECT_THAT(must(list_evictable(db, node)), IsEmpty());
 
   upload(newest, "pack");
-  EXPECT_THAT(must(list_waiting_uploads(db)), ElementsAre(manual));
-  EXPECT_THAT(must(list_evictable(db)), ElementsAre(newest));
+  EXPECT_THAT(must(list_waiting_uploads(db, node)), ElementsAre(manual));
+  EXPECT_THAT(must(list_evictable(db, node)), ElementsAre(newest));
   must(report_damage(db, "pack"));
-  EXPECT_THAT(must(list_evictable(db)), IsEmpty());
+  EXPECT_THAT(must(list_evictable(db, node)), IsEmpty());
   EXPECT_THAT(must(find_chunks(db, newest, {"in pack"})), IsEmpty());
-  EXPECT_THAT(must(list_waiting_uploads(db)), testing::UnorderedElementsAre(manual, newest));
+  EXPECT_THAT(must(list_waiting_uploads(db, node)), testing::UnorderedElementsAre(manual, newest));
   EXPECT_TRUE(must(was_completed(db, newest)));
 }
 
-TEST_P(Contract, APackOutlivesItsCheckpointWhileAnUploadMayReferToIt) {
+TEST_F(Contract, APackOutlivesItsCheckpointWhileAnUploadMayReferToIt) {
   const SandboxId id = run("a");
   const CheckpointId first = take(id);
   const CheckpointId second = take(id);
@@ -264,7 +287,19 @@ TEST_P(Contract, APackOutlivesItsCheckpointWhileAnUploadMayReferToIt) {
   EXPECT_THAT(collected_packs(), ElementsAre("shared"));
 }
 
-TEST_P(Contract, AProjectGoesWithItsKeysOnceItsSandboxesHaveEnded) {
+TEST_F(Contract, FindsAnyNumberOfChunksInTheOrderAsked) {
+  const CheckpointId id = take(run("a"));
+  upload(id, "one");
+  upload(id, "two");
+  std::vector<std::string> names(150, "absent");
+  names.front() = "in two";
+  names.back() = "in one";
+  std::vector<std::string> packs;
+  for (const auto& [name, place] : must(find_chunks(db, id, names))) packs.push_back(place.pack);
+  EXPECT_THAT(packs, ElementsAre("two", "one"));
+}
+
+TEST_F(Contract, AProjectGoesWithItsKeysOnceItsSandboxesHaveEnded) {
   must(insert_api_key(db, project.id, {ApiKeyId::generate()}, "secret"));
   const SandboxId id = run("a");
   EXPECT_THAT(delete_project(db, project), FailsWith(Code::conflict, "still has sandboxes"));
@@ -275,19 +310,13 @@ TEST_P(Contract, AProjectGoesWithItsKeysOnceItsSandboxesHaveEnded) {
   EXPECT_FALSE(must(find_sandbox(db, id)));
 }
 
-TEST_P(Contract, AProjectsNameAndIdAreBothTaken) {
+TEST_F(Contract, AProjectsNameAndIdAreBothTaken) {
   for (const std::string& name : {project.name, project.id.str()}) {
     EXPECT_EQ(must(find_project(db, name))->organization, "acme");
     EXPECT_THAT(insert_project(db, {ProjectId::generate(), name, "other", noon}),
                 FailsWith(Code::already_exists, name));
   }
 }
-
-const auto engines = testing::Values(Engine{
-    "sqlite", [](const TemporaryFolder& folder) { return must(open_sqlite(folder / "db")); }});
-const auto engine_name = [](const auto& test) { return test.param.name; };
-INSTANTIATE_TEST_SUITE_P(Engines, EmptyDatabase, engines, engine_name);
-INSTANTIATE_TEST_SUITE_P(Engines, Contract, engines, engine_name);
 
 }  // namespace
 }  // namespace airlock::database

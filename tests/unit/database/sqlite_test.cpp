@@ -132,10 +132,10 @@ TEST(Sqlite, EveryQueryInASandboxsLifeUsesAnIndex) {
   must(update_sandbox(db, sandbox, "changed", now));
   const Checkpoint checkpoint{CheckpointId::generate(), project.id, sandbox.id};
   must(insert_checkpoint(db, checkpoint));
-  must(record_taken(db, checkpoint, std::nullopt));
+  must(record_taken(db, checkpoint, std::nullopt, ""));
   must(list_restorable(db, sandbox));
   must(list_unused_checkpoints(db));
-  must(list_checkpoints_in(db, CheckpointState::deleting));
+  must(list_unclaimed_drafts(db));
   must(postpone_deadlines(db, now, now));
   must(list_overdue(db, now));
   must(want_gone(db, sandbox.id, "done", now));
