@@ -1,34 +1,25 @@
-// The command line. CLI11 is slow to compile, so no other file includes it.
+// Every command, and the words that it takes.
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
 #include <csignal>
-#include <filesystem>
 
 #include "base/text.h"
+#include "cli/client/cluster.h"
 #include "cli/client/commands.h"
 #include "cli/client/keys.h"
 #include "cli/client/output.h"
 #include "cli/client/secrets.h"
 #include "cli/doctor.h"
+#include "cli/migrate.h"
 #include "cli/serve.h"
 #include "cli/verify.h"
+#include "cli/word_parser.h"
 
 namespace airlock::cli {
 namespace {
 
-using CLI::App;
-using Words = std::vector<std::string>;
-
-// A command that passes on another's exit code fails with one that few programs use.
-constexpr int failed = 1;
-constexpr int misused = 2;
-constexpr int failed_around_a_command = 125;
-
-class CommandLine {
+class CommandLine : public WordParser {
  public:
   CommandLine() {
     app_.set_version_flag("--version", "airlock " AIRLOCK_VERSION);
@@ -44,7 +35,8 @@ class CommandLine {
     add_template_commands();
     add_project_commands();
     add_api_key_commands();
-    for (const char* name : {"apply", "diff", "mcp", "node", "uninstall"}) {
+    add_cluster_commands();
+    for (const char* name : {"apply", "diff", "mcp", "uninstall"}) {
       App& hidden = add(app_, name, "", [name] { return not_built(name); });
       hidden.prefix_command()->group("")->set_help_flag();
     }
@@ -52,122 +44,9 @@ class CommandLine {
     app_.footer("With E2B_API_URL and E2B_API_KEY set, the sandbox commands use that server.");
   }
 
-  int run(Words words) {
-    if (const auto stop = parse(std::move(words))) return *stop;
-    const App& chosen = chosen_command();
-    const auto action = actions_.find(&chosen);
-    if (action == actions_.end()) {
-      std::cerr << app_.help();
-      return misused;
-    }
-    const auto exit_code = find_layout().and_then(action->second);
-    if (exit_code) return *exit_code;
-    tell(exit_code.error().message);
-    return takes_a_command_.contains(&chosen) ? failed_around_a_command : failed;
-  }
-
  private:
-  using Action = std::function<Result<int>()>;
-
-  static Result<int> not_built(std::string_view name) {
-    return fail(Code::unsupported, "`{}` is not built yet", name);
-  }
-  static Result<int> done(const Result<void>& outcome) {
-    return outcome.map([] { return 0; });
-  }
   Format format() const { return json_ ? Format::json : Format::text; }
 
-  const App& chosen_command() const {
-    const App* chosen = &app_;
-    while (!chosen->get_subcommands().empty()) chosen = chosen->get_subcommands().front();
-    return *chosen;
-  }
-
-  bool ends_in_a_command(const Words& words) const {
-    size_t at = 0;
-    while (at < words.size() && words[at].starts_with('-')) at += words[at] == "--data-dir" ? 2 : 1;
-    return at < words.size() && std::ranges::any_of(
-                                    actions_,
-                                    [&](const auto& action) {
-                                      return action.first->get_prefix_command() &&
-                                             action.first->get_name() == words[at];
-                                    });
-  }
-
-  // Gives an exit code if there is nothing more to do.
-  std::optional<int> parse(Words words) {
-    // A command to run is kept from CLI11, which would take "[ -f a ]" for a list and split it.
-    const auto dashes = ends_in_a_command(words) ? std::ranges::find(words, "--") : words.end();
-    const Words tail(dashes, words.end());
-    try {
-      app_.parse(Words(std::make_reverse_iterator(dashes), words.rend()));
-      take_rest(chosen_command(), tail);
-      refuse_stray_words();
-      return std::nullopt;
-    } catch (const CLI::Success& help_or_version) {
-      return app_.exit(help_or_version);
-    } catch (const CLI::ParseError& error) {
-      std::string name;
-      for (const App* at = &chosen_command(); at != nullptr; at = at->get_parent()) {
-        name.insert(0, at->get_name() + " ");
-      }
-      tell(fmt::format("{}; see `{}--help`", printable(error.what()), name));
-      return takes_a_command_.contains(&chosen_command()) ? failed_around_a_command : misused;
-    }
-  }
-
-  // The command to run begins after "--", or at the first word that is not ours.
-  void take_rest(const App& chosen, const Words& tail) {
-    if (!takes_a_command_.contains(&chosen)) return;
-    Words& argv = command_.argv = chosen.remaining();
-    if (!argv.empty() && argv[0].starts_with('-')) throw CLI::ExtrasError({argv[0]});
-    if (!tail.empty()) argv.insert(argv.end(), tail.begin() + (argv.empty() ? 1 : 0), tail.end());
-  }
-
-  // CLI11 would quote them, and one may be the secret's value.
-  void refuse_stray_words() const {
-    const Words strays = takes_a_secret_->remaining();
-    if (strays.empty()) return;
-    if (strays[0].starts_with("--"))
-      throw CLI::ExtrasError({strays[0].substr(0, strays[0].find('='))});
-    throw CLI::ValidationError(
-        "there is a word too many: the value goes on stdin, and each host needs its own --host");
-  }
-
-  Result<void> find_layout() {
-    if (!unbuilt_flag_.empty()) return Failure(not_built(unbuilt_flag_).error());
-    if (layout_.root.empty()) return fail(Code::invalid_argument, "--data-dir must not be empty");
-    std::error_code error;
-    layout_.root = std::filesystem::absolute(layout_.root, error);
-    if (error) return wrap(error_from_errno(error.value()), "find the data directory");
-    while (layout_.root.size() > 1 && layout_.root.ends_with('/')) layout_.root.pop_back();
-    return ok();
-  }
-
-  void add_data_dir(App& command) {
-    command
-        .add_option("--data-dir", layout_.root, "Default: $AIRLOCK_DATA_DIR, or /var/lib/airlock")
-        ->each([this](const std::string& /*path*/) { data_dir_named_ = true; })
-        ->type_name("DIR");
-  }
-
-  App& add(App& parent, const std::string& name, const std::string& about, Action action) {
-    App& command = *parent.add_subcommand(name, about);
-    add_data_dir(command);
-    if (action) actions_[&command] = std::move(action);
-    return command;
-  }
-
-  static CLI::Option& add_text(App& command, const std::string& names, std::string& text,
-                               const std::string& type, const std::string& about) {
-    return *command.add_option(names, text, about)->type_name(type);
-  }
-  static CLI::Option& add_text(App& command, const std::string& names,
-                               std::optional<std::string>& text, const std::string& type,
-                               const std::string& about) {
-    const auto keep = [&text](const std::string& word) { text = word; };
-    return *command.add_option_function<std::string>(names, keep, about)->type_name(type);
-  }
   static void add_size(App& command, const std::string& prefix, SizeOptions& size,
                        const std::string& about) {
     command.add_option(prefix + "cpus", size.cpus, about)->type_name("N");
@@ -177,15 +56,6 @@ class CommandLine {
   void add_id(App& command) { add_text(command, "ID", id_, "", "The sandbox").required(); }
   void add_names(App& command, const std::string& title) {
     command.add_option(title, names_)->type_name("")->required();
-  }
-
-  // A repeated option. As a list, CLI11 would split "[2001:db8::1]".
-  static CLI::Option& add_list(App& command, const char* name, Words& list, const char* type,
-                               const char* about) {
-    const auto keep = [&list](const std::string& word) { list.push_back(word); };
-    return *command.add_option_function<std::string>(name, keep, about)
-                ->trigger_on_parse()
-                ->type_name(type);
   }
 
   void add_variables(App& command) {
@@ -272,7 +142,8 @@ class CommandLine {
                       [this] { return done(serve(layout_, serve_)); });
     server.add_option("--listen", serve_.listen, "Default: 127.0.0.1:7070")->type_name("HOST:PORT");
     add_settings_options(server);
-    add_text(server, "--role", serve_.role, "ROLE", "Only `all` is built");
+    add_text(server, "--role", serve_.role, "all|control|node",
+             "Default: all, a whole Airlock on one machine");
 
     add(app_, "stop", "Pause every sandbox, and end the server",
         [this] { return done(stop(layout_, data_dir_named_)); });
@@ -516,6 +387,16 @@ class CommandLine {
         [this] { return prune_build_cache(layout_); });
   }
 
+  void add_quota_options(App& command) {
+    add_text(command, "NAME", name_, "", "").required();
+    add_text(command, "--sandboxes", quota_.sandboxes, "N", "That are not paused");
+    add_text(command, "--vcpus", quota_.vcpus, "N", "Of those sandboxes together");
+    add_text(command, "--memory", quota_.memory, "SIZE", "Of those sandboxes together");
+    add_text(command, "--storage", quota_.storage, "SIZE", "Paused sandboxes count too");
+    add_text(command, "--creates-per-second", quota_.creates_per_second, "N", "");
+    add_json(command);
+  }
+
   void add_project_commands() {
     App& group = add(app_, "project", "Manage projects", {});
     App& create = add(group, "create", "Make a project and print its id",
@@ -534,6 +415,9 @@ class CommandLine {
                           [this] { return set_durability(layout_, name_, durability_); });
     add_text(durability, "NAME", name_, "", "").required();
     add_text(durability, "DURABILITY", durability_, "", "full, none, or default").required();
+    add_quota_options(add(group, "quota",
+                          "Print or set the most that it may use; `none` lifts a limit",
+                          [this] { return show_or_set_quota(layout_, name_, quota_, format()); }));
     add_names(add(group, "rm", "Remove projects, by name or id",
                   [this] { return remove_projects(layout_, names_); }),
               "NAME");
@@ -556,30 +440,41 @@ class CommandLine {
         "ID");
   }
 
-  static std::string default_data_dir() {
-    const char* chosen = std::getenv("AIRLOCK_DATA_DIR");
-    return chosen != nullptr && *chosen != '\0' ? chosen : "/var/lib/airlock";
+  void add_cluster_commands() {
+    App& group = add(app_, "node", "Manage a cluster's nodes", {});
+    add_json(add(group, "ls", "List nodes", [this] { return list_nodes(layout_, format()); }));
+    App& drain = add(group, "drain", "Move a node's sandboxes to others, and place no more on it",
+                     [this] { return drain_node(layout_, name_, drain_); });
+    add_text(drain, "NAME", name_, "", "Its name or id").required();
+    drain.add_flag("--no-wait", drain_.no_wait, "Return as soon as it has begun");
+    drain.add_flag("--undo", drain_.undo, "Place sandboxes on it again");
+    App& remove = add(group, "rm", "Give up a node whose lease has run out, and forget it",
+                      [this] { return remove_node(layout_, name_); });
+    add_text(remove, "NAME", name_, "", "Its name or id").required();
+
+    App& move = add(app_, "migrate", "Copy a stopped server's data to PostgreSQL and S3 (as root)",
+                    [this] { return done(migrate(layout_, serve_, objects_from_)); });
+    move.add_option("--config", serve_.config, "Has the new `database` and `object_store`")
+        ->type_name("FILE")
+        ->allow_extra_args(false)
+        ->required();
+    add_text(move, "--objects-from", objects_from_, "STORE",
+             "The `object_store` so far; default: the data directory's");
   }
 
-  App app_{"Self-hosted microVM sandboxes for AI agents", "airlock"};
-  std::map<const App*, Action> actions_;
-  std::set<const App*> takes_a_command_;
-  const App* takes_a_secret_ = nullptr;
-
   // What the parser fills in. Each command reads its own.
-  Layout layout_{default_data_dir()};
-  bool data_dir_named_ = false;
   ServeOptions serve_;
   SandboxOptions sandbox_;
-  CommandOptions command_;
   AuditOptions audit_;
   BuildOptions build_;
   ForkOptions fork_;
+  DrainOptions drain_;
+  QuotaOptions quota_;
   SecretScope scope_;
   TermOptions terms_;
-  std::string id_, name_, organization_, durability_, source_, destination_, key_, unbuilt_flag_;
+  std::string id_, name_, organization_, durability_, source_, destination_, key_;
   std::string address_ = "127.0.0.1";
-  std::optional<std::string> project_;
+  std::optional<std::string> project_, objects_from_;
   Words names_;
   bool disk_only_ = false, json_ = false, keep_ = false, refresh_ = false;
 };

@@ -22,6 +22,10 @@ std::string list_of(const json::value& item, std::string_view field) {
   return item.is_object() ? join(Fields(item.get_object()).strings(field), ",") : "";
 }
 
+std::string mebibytes_of(const json::value& item, std::string_view field) {
+  return human_size(parse_integer<uint64_t>(text_of(item, field)).value_or(0) * MiB);
+}
+
 Result<int> print_items(const json::array& items, const std::vector<Column>& columns,
                         Format format) {
   if (format == Format::json) return print(json::serialize(items) + "\n");

@@ -14,6 +14,7 @@ struct Column {
 
 std::string time_of(const json::value& item, std::string_view field);
 std::string list_of(const json::value& item, std::string_view field);
+std::string mebibytes_of(const json::value& item, std::string_view field);
 
 Result<int> print_items(const json::array& items, const std::vector<Column>& columns,
                         Format format);

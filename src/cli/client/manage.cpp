@@ -10,10 +10,6 @@
 namespace airlock::cli {
 namespace {
 
-std::string mebibytes_of(const json::value& item, std::string_view field) {
-  return human_size(parse_integer<uint32_t>(text_of(item, field)).value_or(0) * MiB);
-}
-
 std::string bytes_of(const json::value& item, std::string_view field) {
   return human_size(parse_integer<uint64_t>(text_of(item, field)).value_or(0));
 }
