@@ -43,7 +43,9 @@ bool is(const Outcome& outcome, Refusal kind) { return !outcome && outcome.error
 class S3Store final : public ObjectStore {
  public:
   S3Store(s3::Bucket bucket, s3::Retries retries, net::Client client)
-      : bucket_(std::move(bucket)), retries_(retries), client_(std::move(client)) {}
+      : bucket_(std::move(bucket)), retries_(retries), client_(std::move(client)) {
+    if (bucket_.web_identity) role_.emplace(*bucket_.web_identity, std::nullopt);
+  }
 
   Task<Result<void>> put(std::string key, std::string bytes) override {
     CO_TRY(check_key(key));
@@ -159,8 +161,20 @@ class S3Store final : public ObjectStore {
   }
 
   Task<Outcome> attempt(const Operation& operation) {
+    if (!role_) co_return co_await attempt(operation, bucket_.credentials);
+    const auto credentials = co_await role_->credentials();
+    if (!credentials) co_return tl::unexpected(unanswered(credentials.error()));
+    auto outcome = co_await attempt(operation, *credentials);
+    if (is(outcome, Refusal::expired)) {
+      role_->forget(*credentials);
+      outcome.error().kind = Refusal::passing;
+    }
+    co_return outcome;
+  }
+
+  Task<Outcome> attempt(const Operation& operation, const s3::Credentials& credentials) {
     std::unique_ptr<net::Call> call;
-    auto head = co_await in_time(ask(operation, call), operation.body.size());
+    auto head = co_await in_time(ask(operation, credentials, call), operation.body.size());
     if (!head) co_return lost(head.error());
 
     const bool succeeded = head->status / 100 == 2;
@@ -170,12 +184,13 @@ class S3Store final : public ObjectStore {
     if (succeeded && body) co_return Answer{head->status, std::move(*body)};
     if (succeeded) co_return Answer{head->status, std::nullopt};
     co_return tl::unexpected(s3::parse_refusal(
-        {head->status, std::move(head->headers), body.value_or("")}, bucket_.credentials));
+        {head->status, std::move(head->headers), body.value_or("")}, credentials));
   }
 
   Task<Result<net::ResponseHead>> ask(const Operation& operation,
+                                      const s3::Credentials& credentials,
                                       std::unique_ptr<net::Call>& call) {
-    auto request = s3::sign(operation.request, bucket_.credentials, bucket_.region, wall_now());
+    auto request = s3::sign(operation.request, credentials, bucket_.region, wall_now());
     const bool streamed = !operation.body.empty();
     CO_TRY_LET(begun, co_await (streamed ? client_.open(std::move(request), operation.body.size())
                                          : client_.send(std::move(request))));
@@ -199,6 +214,7 @@ class S3Store final : public ObjectStore {
   const s3::Bucket bucket_;
   const s3::Retries retries_;
   net::Client client_;
+  std::optional<s3::AssumedRole> role_;
 };
 
 }  // namespace

@@ -23,10 +23,19 @@ Failure lacks(std::string_view what) {
 
 }  // namespace
 
+AwsKms::AwsKms(Result<AwsLogin> login, Result<net::TlsTrust> trust)
+    : login_(std::move(login)), trust_(std::move(trust)) {
+  if (!login_ || !login_->web_identity) return;
+  role_.emplace(*login_->web_identity, trust_ ? std::optional(*trust_) : std::nullopt);
+}
+
 Task<Result<json::value>> AwsKms::send(std::string action, std::string key, json::object body,
                                        Deadline deadline) {
   CO_TRY(login_);
   CO_TRY_LET(place, place_of(key, *login_));
+  Result<storage::s3::Credentials> credentials = login_->credentials;
+  if (role_) credentials = co_await role_->credentials();
+  CO_TRY(credentials);
   body["KeyId"] = key;
   std::string text = json::serialize(body);
   auto request = storage::s3::sign({.method = "POST",
@@ -35,9 +44,12 @@ Task<Result<json::value>> AwsKms::send(std::string action, std::string key, json
                                                 {"host", place.host},
                                                 {"x-amz-target", "TrentService." + action}},
                                     .body_digest = to_hex(sha256(text))},
-                                   login_->credentials, place.region, wall_now(), "kms");
+                                   *credentials, place.region, wall_now(), "kms");
   request.body = std::move(text);
   CO_TRY_LET(response, co_await ask(place.url, trust_, std::move(request), deadline));
+  if (role_ && text_at(document_of(response), "/__type").ends_with("ExpiredTokenException")) {
+    role_->forget(*credentials);
+  }
   auto answer = read_aws_answer(response, key);
   if (!answer) co_return airlock::wrap(answer.error(), "{}", action);
   co_return answer;

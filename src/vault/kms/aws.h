@@ -10,8 +10,7 @@ namespace airlock::vault {
 // AWS KMS. What it wraps names the key's ARN, so it still opens after an alias has been moved.
 class AwsKms final : public Kms {
  public:
-  AwsKms(Result<AwsLogin> login, Result<net::TlsTrust> trust)
-      : login_(std::move(login)), trust_(std::move(trust)) {}
+  AwsKms(Result<AwsLogin> login, Result<net::TlsTrust> trust);
 
   Task<Result<std::string>> wrap(std::string key, std::string plain, std::string context) override;
   Task<Result<std::string>> unwrap(std::string key, std::string wrapped,
@@ -27,6 +26,7 @@ class AwsKms final : public Kms {
 
   Result<AwsLogin> login_;
   Result<net::TlsTrust> trust_;
+  std::optional<storage::s3::AssumedRole> role_;
 };
 
 }  // namespace airlock::vault

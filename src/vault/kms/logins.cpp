@@ -17,13 +17,15 @@ Result<std::string> first_given(const std::string& setting, std::string_view set
   return "";
 }
 
+bool has_credentials(const AwsKmsSettings& settings) {
+  return !settings.access_key_id.empty() || !settings.secret_access_key.empty() ||
+         !settings.session_token.empty();
+}
+
 // All three come from one place: the environment's may be the object store's.
 Result<storage::s3::Credentials> find_credentials(const AwsKmsSettings& settings,
                                                   Environment variable) {
-  if (!settings.access_key_id.empty() || !settings.secret_access_key.empty() ||
-      !settings.session_token.empty()) {
-    variable = [](const char* /*name*/) { return ""; };
-  }
+  if (has_credentials(settings)) variable = [](const char* /*name*/) { return ""; };
   TRY_LET(id, first_given(settings.access_key_id, "kms.aws.access_key_id", {"AWS_ACCESS_KEY_ID"},
                           variable));
   TRY_LET(secret, first_given(settings.secret_access_key, "kms.aws.secret_access_key",
@@ -33,7 +35,8 @@ Result<storage::s3::Credentials> find_credentials(const AwsKmsSettings& settings
   if (id.empty() || secret.empty()) {
     return fail(Code::unavailable,
                 "there is no login: set access_key_id and secret_access_key under [kms.aws], or "
-                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in the server's environment");
+                "in the server's environment AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or "
+                "AWS_WEB_IDENTITY_TOKEN_FILE and AWS_ROLE_ARN");
   }
   return storage::s3::Credentials{id, secret, token};
 }
@@ -49,11 +52,16 @@ Result<std::string> one_word(std::string_view text, std::string_view what) {
 }
 
 Result<AwsLogin> find_aws_login(const AwsKmsSettings& settings, const Environment& variable) {
-  TRY_LET(credentials, find_credentials(settings, variable));
   TRY_LET(region, first_given(settings.region, "kms.aws.region",
                               {"AWS_REGION", "AWS_DEFAULT_REGION"}, variable));
   TRY_LET(endpoint, first_given(settings.endpoint, "kms.aws.endpoint",
                                 {"AWS_ENDPOINT_URL_KMS", "AWS_ENDPOINT_URL"}, variable));
+  if (!has_credentials(settings) && variable("AWS_ACCESS_KEY_ID").empty()) {
+    const auto identity = storage::s3::find_web_identity(variable, region);
+    if (!identity) return fail(Code::unavailable, "{}", identity.error().message);
+    if (*identity) return AwsLogin{region, endpoint, {}, *identity};
+  }
+  TRY_LET(credentials, find_credentials(settings, variable));
   return AwsLogin{region, endpoint, credentials};
 }
 

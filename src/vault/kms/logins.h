@@ -13,6 +13,7 @@ struct AwsLogin {
   std::string region;    // May be empty, since an ARN has its own.
   std::string endpoint;  // Empty: AWS's own, in the key's region.
   storage::s3::Credentials credentials;
+  std::optional<storage::s3::WebIdentity> web_identity;  // In their place.
 };
 
 struct VaultLogin {

@@ -246,12 +246,15 @@ class Moto(KeyService):
     def admin(self, service, body, headers):
         """moto checks the signature of every request but this next one."""
         scope = f"AWS4-HMAC-SHA256 Credential=admin/20260101/{self.region}/{service}/aws4_request,"
-        switch = (f"{self.url}/moto-api/reset-auth", {"Content-Type": "text/plain"})
-        request("POST", switch[0], b"inf", switch[1]).expect(200)
+        self.check_after(b"inf")
         try:
             return request("POST", self.url, body, headers | {"Authorization": scope}).expect(200)
         finally:
-            request("POST", switch[0], b"0", switch[1]).expect(200)
+            self.check_after(b"0")
+
+    def check_after(self, requests):
+        url = f"{self.url}/moto-api/reset-auth"
+        request("POST", url, requests, {"Content-Type": "text/plain"}).expect(200)
 
     def iam(self, action, **fields):
         body = urlencode(
@@ -284,6 +287,31 @@ class Moto(KeyService):
         access = self.make_access_key()
         self.iam("DeleteAccessKey", AccessKeyId=access[0])
         return self.login(access)
+
+    def web_identity_login(self):
+        """A role that may use the keys and the bucket "airlock". moto takes any token for it."""
+        role = f"r{secrets.token_hex(6)}"
+        trust = {
+            "Effect": "Allow",
+            "Principal": {"Federated": "issuer.test"},
+            "Action": "sts:AssumeRoleWithWebIdentity",
+        }
+        document = json.dumps({"Version": "2012-10-17", "Statement": [trust]})
+        made = self.iam("CreateRole", RoleName=role, AssumeRolePolicyDocument=document)
+        may = self.policy("Allow", ["kms:*", "s3:*"])
+        self.iam("PutRolePolicy", RoleName=role, PolicyName="airlock", PolicyDocument=may)
+        (self.folder / "token").write_text("a.web.token\n")
+        # Unlike AWS, it would want the call to STS signed, so that next one goes unchecked.
+        self.check_after(b"inf")
+        request("PUT", f"{self.url}/airlock")
+        self.check_after(b"1")
+        return {
+            "AWS_REGION": self.region,
+            "AWS_ENDPOINT_URL": self.endpoint,
+            "AWS_ENDPOINT_URL_STS": self.url,
+            "AWS_ROLE_ARN": made.findtext(".//{*}Arn"),
+            "AWS_WEB_IDENTITY_TOKEN_FILE": str(self.folder / "token"),
+        }
 
     def make_key(self):
         return "aws:" + self.kms("CreateKey").json["KeyMetadata"]["Arn"]

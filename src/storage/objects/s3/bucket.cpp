@@ -28,7 +28,8 @@ Result<Credentials> find_credentials(const Environment& variable) {
   TRY_LET(token, credential(variable, "AWS_SESSION_TOKEN"));
   if (key_id.empty() || secret.empty()) {
     return fail(Code::invalid_argument,
-                "S3 needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in the server's environment");
+                "S3 needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in the server's environment, "
+                "or AWS_WEB_IDENTITY_TOKEN_FILE and AWS_ROLE_ARN");
   }
   return Credentials{key_id, secret, token};
 }
@@ -82,6 +83,11 @@ Result<Bucket> find_bucket(const S3Location& location, const Environment& variab
     bucket.host = bucket.name + "." + bucket.host;
   }
 
+  if (variable("AWS_ACCESS_KEY_ID").empty()) {
+    TRY_LET(identity, find_web_identity(variable, bucket.region));
+    bucket.web_identity = std::move(identity);
+    if (bucket.web_identity) return bucket;
+  }
   TRY_LET(credentials, find_credentials(variable));
   bucket.credentials = std::move(credentials);
   return bucket;

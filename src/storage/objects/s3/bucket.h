@@ -1,10 +1,9 @@
 #pragma once
 
-#include <functional>
 #include <string>
 
 #include "storage/objects/location.h"
-#include "storage/objects/s3/signature.h"
+#include "storage/objects/s3/web_identity.h"
 
 namespace airlock::storage::s3 {
 
@@ -17,10 +16,8 @@ struct Bucket {
   std::string path;    // "/NAME", or empty if the host has the name.
   std::string region;
   Credentials credentials;
+  std::optional<WebIdentity> web_identity;  // In their place.
 };
-
-// Gives a variable of the environment, or "" if it is not set.
-using Environment = std::function<std::string(const char* name)>;
 
 // Fills in what the location leaves open from the AWS variables, and from nowhere else.
 Result<Bucket> find_bucket(const S3Location& location, const Environment& variable);

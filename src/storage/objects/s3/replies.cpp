@@ -16,6 +16,7 @@ bool is_among(std::string_view code, std::initializer_list<std::string_view> cod
 // missing.
 Refusal kind_of(int status, std::string_view code) {
   if (status == 404 && code == "NoSuchKey") return Refusal::no_such_key;
+  if (code == "ExpiredToken") return Refusal::expired;
   if (status == 416) return Refusal::past_the_end;
   if (status == 507 || code.ends_with("QuotaExceeded")) return Refusal::full;
   if (status == 408 || status == 429 || (status >= 500 && status != 501) ||

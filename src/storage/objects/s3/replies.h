@@ -15,6 +15,7 @@ enum class Refusal {
   no_such_key,
   past_the_end,
   full,
+  expired,  // The credentials.
   lasting,
 };
 
