@@ -15,6 +15,11 @@ constexpr auto is_sound_sql =
     "a.complete = 1 AND NOT EXISTS (SELECT 1 FROM packs JOIN pins ON pack = packs.key "
     "WHERE damaged = 1 AND archive = a.id)";
 
+constexpr auto is_orphan_sql =
+    "is_template = 0 AND NOT EXISTS "
+    "(SELECT 1 FROM checkpoints WHERE id = archives.id AND state = 'ready')";
+constexpr auto is_unpinned_sql = "NOT EXISTS (SELECT 1 FROM pins WHERE pack = packs.key)";
+
 Result<std::string> parse_text(const Row& row) { return row.text(0); }
 
 Result<void> pin(Connection& db, const CheckpointId& archive, const std::string& pack) {
@@ -174,20 +179,39 @@ Result<std::vector<CheckpointId>> list_evictable(Connection& db, const NodeId& n
       parse_id<CheckpointId>);
 }
 
+Result<Unreferenced> find_unreferenced(Connection& db) {
+  const auto find = [&](std::string_view select, std::string_view condition) {
+    return parse_all(db.query(fmt::format("{} WHERE {} LIMIT $1", select, condition), {batch}),
+                     parse_text);
+  };
+  TRY_LET(archives, find("SELECT id FROM archives", is_orphan_sql));
+  TRY_LET(packs, find("SELECT key FROM packs", is_unpinned_sql));
+  return Unreferenced{std::move(archives), std::move(packs)};
+}
+
 Result<std::vector<std::string>> collect_garbage(Connection& db) {
-  TRY(discard(db, db.query("DELETE FROM archives WHERE id IN (SELECT id FROM archives a "
-                           "WHERE is_template = 0 AND NOT EXISTS (SELECT 1 FROM checkpoints "
-                           "WHERE id = a.id AND state = 'ready') LIMIT $1) RETURNING manifest_key",
-                           {batch})));
+  TRY_LET(found, find_unreferenced(db));
+  return collect_garbage(db, found);
+}
+
+Result<std::vector<std::string>> collect_garbage(Connection& db, const Unreferenced& found) {
+  TRY(discard(
+      db,
+      query_each(db,
+                 fmt::format("DELETE FROM archives WHERE id IN (...) AND {} RETURNING manifest_key",
+                             is_orphan_sql),
+                 found.archives)));
   TRY(discard(db,
               db.query("DELETE FROM archives WHERE is_template = 1 "
-                       "AND id NOT IN (SELECT root FROM archives WHERE root IS NOT NULL) "
+                       "AND NOT EXISTS (SELECT 1 FROM archives a WHERE a.root = archives.id) "
                        "AND begun_at < (SELECT MAX(begun_at) FROM archives WHERE is_template = 1) "
                        "RETURNING manifest_key",
                        {})));
-  TRY(discard(db, db.query("DELETE FROM packs WHERE key IN (SELECT key FROM packs WHERE NOT EXISTS "
-                           "(SELECT 1 FROM pins WHERE pack = packs.key) LIMIT $1) RETURNING key",
-                           {batch})));
+  TRY(discard(db,
+              query_each(db,
+                         fmt::format("DELETE FROM packs WHERE key IN (...) AND {} RETURNING key",
+                                     is_unpinned_sql),
+                         found.packs)));
   return parse_all(db.query("SELECT key FROM garbage LIMIT $1", {4 * batch}), parse_text);
 }
 

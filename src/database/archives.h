@@ -35,8 +35,16 @@ Result<void> report_damage(Connection& db, const std::string& pack);
 Result<void> want_uploaded_again(Connection& db, const CheckpointId& id);
 Result<std::vector<CheckpointId>> list_evictable(Connection& db, const NodeId& node);
 
-// Forgets archives whose checkpoints are deleted, templates that none of them has but for the
-// newest, and packs that nothing pins. Gives keys that are now to be removed from the store.
+// Some archives whose checkpoints are deleted, and packs that nothing pins. This goes through whole
+// tables, so in a write it would race with every upload.
+struct Unreferenced {
+  std::vector<std::string> archives, packs;
+};
+Result<Unreferenced> find_unreferenced(Connection& db);
+
+// Forgets those of them that are still so, and templates that no archive has but for the newest.
+// Gives keys that are now to be removed from the store.
+Result<std::vector<std::string>> collect_garbage(Connection& db, const Unreferenced& found);
 Result<std::vector<std::string>> collect_garbage(Connection& db);
 Result<void> record_removed(Connection& db, const std::string& key);
 

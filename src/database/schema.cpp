@@ -404,6 +404,10 @@ CREATE TABLE copies (
 CREATE INDEX copies_by_node ON copies (node_id);
 INSERT INTO copies (checkpoint_id, node_id) SELECT id, 'local' FROM checkpoints;
 
+CREATE INDEX archives_of_templates ON archives (begun_at) WHERE is_template = 1;
+CREATE INDEX archives_by_root ON archives (root) WHERE root IS NOT NULL;
+CREATE INDEX revoked_projects ON projects (id) WHERE key_revoked_at IS NOT NULL;
+
 ALTER TABLE archive_keys ADD COLUMN disabled BIGINT NOT NULL DEFAULT 0;
 
 -- A single machine has no row in these four.

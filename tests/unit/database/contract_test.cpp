@@ -73,7 +73,9 @@ class Contract : public EmptyDatabase {
   }
 
   std::vector<std::string> collected_packs() {
-    auto keys = must(collect_garbage(db));
+    // The first time frees packs for the second.
+    must(collect_garbage(db, must(find_unreferenced(db))));
+    auto keys = must(collect_garbage(db, must(find_unreferenced(db))));
     for (const auto& key : keys) must(record_removed(db, key));
     std::erase_if(keys, [](const auto& key) { return key.starts_with("projects/"); });
     return keys;
@@ -285,6 +287,21 @@ TEST_F(Contract, APackOutlivesItsCheckpointWhileAnUploadMayReferToIt) {
   EXPECT_THAT(must(find_chunks(db, late, {"in passed over"})), IsEmpty());
   must(mark_deleting(db, late));
   EXPECT_THAT(collected_packs(), ElementsAre("shared"));
+}
+
+TEST_F(Contract, APackThatIsPinnedAfterItWasFoundUnreferencedStays) {
+  const SandboxId id = run("a");
+  const CheckpointId first = take(id);
+  const CheckpointId late = take(id);
+  upload(first, "pack");
+  must(mark_deleting(db, first));
+  must(collect_garbage(db, must(find_unreferenced(db))));
+  const Unreferenced found = must(find_unreferenced(db));
+  EXPECT_THAT(found.packs, ElementsAre("pack"));
+
+  must(begin_archive(db, {late, project.id}, std::nullopt, noon));
+  must(find_chunks(db, late, {"in pack"}));
+  EXPECT_THAT(must(collect_garbage(db, found)), Not(testing::Contains("pack")));
 }
 
 TEST_F(Contract, FindsAnyNumberOfChunksInTheOrderAsked) {

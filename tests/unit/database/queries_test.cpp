@@ -81,6 +81,7 @@ TEST_F(Queries, OnSandboxesAndCheckpoints) {
   EXPECT_THAT(must(list_unclaimed_builders(db)), IsEmpty());
 
   must(make_durable(db, checkpoint.id));
+  must(want_uploaded_again(db, checkpoint.id));
   EXPECT_TRUE(must(find_checkpoint(db, checkpoint.id))->durable);
   EXPECT_FALSE(must(uploaded_bytes(db, checkpoint.id)));
   EXPECT_THAT(must(list_history(db, sandbox.id)), SizeIs(1));
@@ -155,7 +156,11 @@ TEST_F(Queries, OnNetworks) {
   must(write_policy(db, sandbox.id, {}));
   must(write_ceiling(db, project.id, egress::Policy()));
   EXPECT_TRUE(must(read_ceiling(db, project.id)));
-  EXPECT_EQ(must(read_rights(db, sandbox.id)).revision, 3);
+  must(raise_revision(db, sandbox.id));
+  must(read_policy(db, sandbox.id));
+  const uint64_t revision = must(read_rights(db, sandbox.id)).revision;
+  EXPECT_EQ(must(list_rights_revisions(db, node)).at(sandbox.id), revision);
+  EXPECT_LT(must(read_stand_in_rights(db, sandbox.id)).revision, revision);
   must(add_decisions(db, sandbox.id, {{.allowed = true}, {.path = "/\xff"}}));
   EXPECT_THAT(must(read_audit(db, project.id, {})), SizeIs(2));
   EXPECT_EQ(must(read_audit(db, project.id, {sandbox.id, true})).at(0).decision.path, "/\xff");
@@ -172,6 +177,9 @@ TEST_F(Queries, OnSecrets) {
   EXPECT_THAT(must(list_secrets(db, secret.owner)), SizeIs(1));
   must(write_attachments(db, sandbox.id, {must(Attachment::parse("token"))}));
   EXPECT_THAT(must(read_usable(db, sandbox.id)), SizeIs(1));
+  const egress::HeaderRule rule{{must(egress::HostName::parse("a.test"))},
+                                {{"K", "${e2b.secrets.absent}"}}};
+  EXPECT_THAT(must(read_grants(db, sandbox.id, {.header_rules = {rule}})).referenced, IsEmpty());
 
   const Meter meter{secret.id, "1/s", "counted"};
   must(write_window(db, meter, {now, 7}));
