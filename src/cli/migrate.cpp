@@ -145,13 +145,30 @@ Result<std::map<std::string, std::string>> read_shared_values(const Layout& layo
   return values;
 }
 
+// With a node's id, the server no longer starts on SQLite. So the id is there whenever the rows may
+// be in PostgreSQL.
+Result<int64_t> hand_over(const Layout& layout, database::Connection& sqlite,
+                          database::Connection& postgres) {
+  TRY_LET(values, read_shared_values(layout));
+  const bool had_id = exists(layout.node_id());
+  TRY(replace_file(layout.node_id(), "local\n", 0600, Durability::survives_power_loss));
+  auto rows = database::copy_database(sqlite, postgres, values);
+  if (rows) return rows;
+  if (postgres.setback() == database::Setback::outage) {
+    rows.error().message += "; run this again: if it finds rows there, then all have arrived";
+  } else if (!had_id) {
+    TRY(remove_tree(layout.node_id()));
+  }
+  return rows;
+}
+
 std::string next_steps(const Layout& layout, int64_t only_in_pool) {
   std::string text = fmt::format(
       "Nothing was deleted from {}. Next:\n"
       "- Give every control replica this machine's key file ({}, unless kms.key_file names "
       "another) as its kms.key_file. Nothing can be decrypted without it.\n"
       "- Start this machine again with the new settings: as before, or with `--role node` and a "
-      "[cluster] section. Do not start it with the old ones: the two copies would drift apart.\n",
+      "[cluster] section. It no longer starts with the old ones.\n",
       layout.root, layout.key_file());
   if (only_in_pool > 0) {
     text += fmt::format(
@@ -193,13 +210,11 @@ Result<void> migrate(const Layout& layout, const ServeOptions& options,
   TRY(database::check_unused(*postgres).map_error(of_target));
   TRY_LET(sqlite, database::open_sqlite(layout.database()));
   TRY_LET(holdings, database::read_holdings(*sqlite));
-  TRY_LET(values, read_shared_values(layout));
 
   // The rows go last, as all before them can be done again.
   TRY_LET(copies, run_loop(copy_objects({std::move(old_store), std::move(new_store)})));
   TRY(check_complete(holdings.objects, copies, objects_from.has_value()));
-  TRY(replace_file(layout.node_id(), "local", 0644, Durability::survives_power_loss));
-  TRY_LET(rows, database::copy_database(*sqlite, *postgres, values).map_error(of_target));
+  TRY_LET(rows, hand_over(layout, *sqlite, *postgres).map_error(of_target));
   tell(fmt::format("copied {} rows to {}", rows, database::without_secrets(target.database)));
   TRY(print(next_steps(layout, holdings.only_in_pool)));
   return ok();

@@ -48,11 +48,18 @@ def test_a_paused_sandbox_and_a_secret_move_to_postgresql_and_s3(empty_server, h
         assert "--objects-from" in migrate(1)
         aside.rename(store_of(server))
 
+        postgres.sql(
+            "CREATE TABLE projects (in_the_way TEXT); ALTER TABLE projects OWNER TO airlock"
+        )
+        assert "projects" in migrate(1)
+        assert not (server.data / "state/node-id").exists()
+        postgres.sql("DROP TABLE projects")
+
         database = server.data / "state/airlock.db"
         before = database.read_bytes(), sorted(store_of(server).rglob("*"))
         assert "master.key" in migrate(0)
         assert (database.read_bytes(), sorted(store_of(server).rglob("*"))) == before
-        assert (server.data / "state/node-id").read_text() == "local"
+        assert (server.data / "state/node-id").read_text() == "local\n"
         names = postgres.sql("SELECT name FROM cluster_values ORDER BY name")
         assert names == ["access", "gateway authority"]
         assert "not empty" in migrate(1)
