@@ -33,7 +33,7 @@ Result<json::value> find_node(const json::array& nodes, const std::string& name)
   for (const json::value& node : nodes) {
     if (text_of(node, "id") == name) return node;
     if (text_of(node, "name") != name) continue;
-    if (found == nullptr || text_of(node, "state").starts_with("drain")) found = &node;
+    if (found == nullptr || text_of(node, "state") != "lost") found = &node;
   }
   if (found != nullptr) return *found;
   return fail(Code::not_found, "node {} has been removed", printable(name));
