@@ -1,5 +1,6 @@
 #include "database/checkpoints.h"
 
+#include <algorithm>
 #include <array>
 #include <map>
 
