@@ -57,6 +57,8 @@ constexpr auto routes = std::to_array<Route>({
     {"POST", "/templates/tags", assign_template_tags},
     {"DELETE", "/templates/tags", remove_template_tags},
     {"DELETE", "/templates/{}", delete_template},
+    {"DELETE", "/templates/airlock/{}",
+     delete_template},  // Old SDKs do not escape a snapshot's id.
     {"DELETE", "/airlock/v1/build-cache", clear_build_cache},
 
     {"POST", "/secrets", create_secret},

@@ -94,6 +94,17 @@ API_TEST(Control, RefusesWhatIsNotBuiltWithAStatusThatIsNeitherRetriedNorMissing
   }
 }
 
+API_TEST(Control, ASnapshotIsDeletedByItsIdWhetherOrNotThatIsEscaped) {
+  for (const auto* path :
+       {"/templates/airlock%2Fmine%3Adefault", "/templates/airlock/mine:default"}) {
+    const auto take =
+        rig.with_key("POST", "/sandboxes/" + rig.id + "/snapshots", R"({"name":"mine"})");
+    EXPECT_EQ(co_await rig.status_of(take), 201);
+    EXPECT_EQ(co_await rig.status_of(rig.with_key("DELETE", path)), 204) << path;
+    EXPECT_EQ(co_await rig.status_of(rig.with_key("DELETE", path)), 404) << path;
+  }
+}
+
 API_TEST(Control, AFullNodeAsksForARetryAndAFullDiskDoesNot) {
   rig.node.start_failure = Error{Code::exhausted, "full"};
   auto response = co_await rig.fetch(rig.create_request());
