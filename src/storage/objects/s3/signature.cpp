@@ -57,7 +57,8 @@ net::Request sign(Unsigned request, const Credentials& credentials, const std::s
   const std::string canonical =
       join({request.method, path, query, lines, covered, request.body_digest}, "\n");
 
-  const std::string scope = fmt::format("{}/{}/{}/aws4_request", time.substr(0, 8), region, service);
+  const std::string scope =
+      fmt::format("{}/{}/{}/aws4_request", time.substr(0, 8), region, service);
   std::string key = "AWS4" + credentials.secret;
   for (const auto part : split(scope, '/')) key = hmac_sha256(key, part);
   const std::string signature = hmac_sha256(
