@@ -16,6 +16,7 @@
 #include "base/program.h"
 #include "base/units.h"
 #include "model/templates/template.h"
+#include "supervisor/detached.h"
 #include "supervisor/initramfs.h"
 
 namespace airlock::supervisor {
@@ -191,19 +192,7 @@ Result<ImageId> install_image(const Layout& layout, const std::string& name) {
 
 Result<Fd> begin_installing_image(const Layout& layout, const std::string& name) {
   if (!is_built_in(name)) return fail(Code::not_found, "there is no such built-in template");
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("make a pipe");
-  Fd output(ends[0]);
-  const Fd input(ends[1]);
-  // Twice, so that nobody here has to reap it.
-  const pid_t child = fork();
-  if (child < 0) return fail_errno("start a process");
-  if (child == 0) {
-    if (fork() == 0) install_and_exit(layout, name, input);
-    _exit(0);
-  }
-  waitpid(child, nullptr, 0);
-  return output;
+  return run_detached([&](const Fd& pipe) { install_and_exit(layout, name, pipe); });
 }
 
 Result<ImageId> parse_installation(std::string_view printed) {

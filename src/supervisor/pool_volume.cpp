@@ -19,6 +19,7 @@
 #include "base/log.h"
 #include "base/on_exit.h"
 #include "base/program.h"
+#include "supervisor/detached.h"
 
 namespace airlock::supervisor {
 namespace {
@@ -170,19 +171,7 @@ Result<void> grow_pool(const Layout& layout, std::optional<uint64_t> max_size) {
 }
 
 Result<Fd> begin_wiping_pool(const Layout& layout) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("make a pipe");
-  Fd output(ends[0]);
-  const Fd input(ends[1]);
-  // Twice, so that nobody here has to reap it.
-  const pid_t child = fork();
-  if (child < 0) return fail_errno("start a process");
-  if (child == 0) {
-    if (fork() == 0) wipe_and_exit(layout, input);
-    _exit(0);
-  }
-  waitpid(child, nullptr, 0);
-  return output;
+  return run_detached([&](const Fd& pipe) { wipe_and_exit(layout, pipe); });
 }
 
 Result<void> unmount_pool(const Layout& layout) {
