@@ -28,8 +28,8 @@ def assert_refused(reply, name):
         ("volumeMounts", [{"name": "a", "path": "/a"}]),
         ("mcp", {"server": {}}),
         ("iam", {"tokens": {"a": {"audience": "b"}}}),
-        ("cpuCount", 7),
-        ("memoryMB", 4096),
+        ("cpuCount", 9),
+        ("memoryMB", 16384),
     ],
 )
 @pytest.mark.parametrize("path", ["/sandboxes", "/v2/sandboxes"])

@@ -102,7 +102,9 @@ class Server:
         if "[egress]" not in settings:
             settings += '\n[egress]\nresolvers = ["127.0.0.1"]'
         config = self.folder / "airlock.toml"
-        config.write_text(f"timeout_scale = {SLOWDOWN}\n{settings}\n[pool]\nbase = {warm}\n")
+        # Tests count warm VMs, and those of these two would outlast the tests that use them.
+        pool = f"[pool]\nbase = {warm}\ncode-interpreter-v1 = 0\ndocker = 0\n"
+        config.write_text(f"timeout_scale = {SLOWDOWN}\n{settings}\n{pool}")
         vmm = os.environ.get("AIRLOCK_TEST_VMM", "auto")
         options = ["--listen", f"127.0.0.1:{self.port}", "--config", config, "--vmm", vmm]
         with self.log.open("ab") as log:
