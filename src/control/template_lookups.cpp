@@ -90,6 +90,7 @@ Result<Build> require_tagged(Connection& db, const TemplateRecord& record, const
   }
   TRY_LET(tags, database::list_tags(db, record.id));
   std::vector<std::string> names;
+  names.reserve(tags.size());
   for (const Tag& each : tags) names.push_back(each.name);
   return fail(Code::not_found, "template {} has no ready build with the tag \"{}\"{}{}",
               record.name, printable(tag, 64),

@@ -23,7 +23,10 @@ Result<std::string> from_base32(std::string_view text) {
                   "value is neither a key in base32 nor an otpauth://totp/ link");
     }
     pending = (pending << 5U | value) & 0xffffU;
-    if ((bits += 5) >= 8) bytes += static_cast<char>(pending >> (bits -= 8));
+    bits += 5;
+    if (bits < 8) continue;
+    bits -= 8;
+    bytes += static_cast<char>(pending >> bits);
   }
   // A code of six digits is easily given in place of the key.
   if (bytes.size() < 10) return fail(Code::invalid_argument, "value is too short for a TOTP key");

@@ -40,7 +40,7 @@ Result<TemplateRecord> find_or_make(Connection& db, const ProjectId& project,
   TRY_LET(snapshot, database::find_snapshot(db, project, name));
   if (snapshot)
     return fail(Code::conflict, "{} is the name of a snapshot: delete that first", name);
-  const TemplateRecord record{TemplateId::generate(), project, name, now, now};
+  TemplateRecord record{TemplateId::generate(), project, name, now, now};
   TRY(database::insert_template(db, record));
   return record;
 }

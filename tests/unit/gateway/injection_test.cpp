@@ -114,9 +114,9 @@ TEST_F(Injection, MasksEchoesInEveryHeadAndAcrossChunks) {
             "Location: /?t0ps3cret\r\nTransfer-Encoding: chunked\r\n\r\n5\r\n<t0ps\r\n",
             "8\r\n3cret>t0\r\n0\r\nX: t0ps3cret\r\n\r\n"});
   EXPECT_EQ(flow.guest_heard,
-            "HTTP/1.1 103 Early Hints\r\nLink: *********\r\n\r\nHTTP/1.1 302 Found\r\n"
+            "HTTP/1.1 103 \r\nLink: *********\r\n\r\nHTTP/1.1 302 Found\r\n"
             "Location: /?*********\r\nTransfer-Encoding: chunked\r\n\r\n"
-            "1\r\n<\r\nc\r\n*********>t0\r\n0\r\n\r\n");
+            "d\r\n<*********>t0\r\n0\r\n\r\n");
 }
 
 TEST_F(Injection, AnswersForAnOriginWhoseReplyCannotBeMasked) {
@@ -151,11 +151,12 @@ TEST_F(Injection, SendsNothingOfAnHttp2RequestThatIsRefused) {
   EXPECT_THAT(flow.decisions, ElementsAre("secret-expired PUT /"));
 }
 
-TEST_F(Injection, SaysWhyAnHttp2ReplyCannotBeMasked) {
+TEST_F(Injection, ResetsAnHttp2ReplyThatCannotBeMasked) {
   const auto head = hpack_field(":status", "200") + hpack_field("content-encoding", "br");
   exchange_by_http2(flow, http2_frame(1, 4, 1, head) + http2_frame(0, 0, 1, "unreadable") +
                               http2_frame(1, 5, 1, hpack_field("x", "y")));
-  EXPECT_THAT(flow.guest_heard, AllOf(HasSubstr("coding \"br\""), Not(HasSubstr("unreadable"))));
+  const auto reset = http2_frame(3, 0, 1, std::string("\0\0\0\2", 4));
+  EXPECT_THAT(flow.guest_heard, AllOf(HasSubstr(reset), Not(HasSubstr("unreadable"))));
 }
 
 }  // namespace

@@ -203,7 +203,7 @@ TEST(Review, RefusesHeadersThatCouldNotBeSetSafely) {
                                            {"content-length", "1"},
                                            {"a b", "c"},
                                            {"a", "b\r\nc: d"},
-                                           {"a", "${e2b.secrets.a}"}}) {
+                                           {"a", "${e2b.identity.a}"}}) {
     EXPECT_THAT(check_policy({.header_rules = {{{name("a.example")}, {{header, value}}}}}),
                 FailsWith(Code::invalid_argument, header));
   }

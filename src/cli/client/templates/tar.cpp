@@ -41,21 +41,24 @@ class Hasher {
 class PackedTree final : public Payload {
  public:
   explicit PackedTree(const FileTree& tree) : next_(tree.begin()), end_(tree.end()) {
-    const auto keep = [](archive*, void* output, const void* bytes, size_t size) -> la_ssize_t {
-      static_cast<std::string*>(output)->append(static_cast<const char*>(bytes), size);
+    const auto keep = [](archive*, void* self, const void* bytes, size_t size) -> la_ssize_t {
+      auto& tree = *static_cast<PackedTree*>(self);
+      if (tree.abandoned_) return -1;
+      tree.output_.append(static_cast<const char*>(bytes), size);
       return static_cast<la_ssize_t>(size);
     };
     // GNU's format holds any name as its bytes, whatever the locale.
     if (!tar_ || archive_write_set_format_gnutar(tar_.get()) != ARCHIVE_OK ||
         archive_write_set_bytes_per_block(tar_.get(), 0) != ARCHIVE_OK ||
-        archive_write_open(tar_.get(), &output_, nullptr, keep, nullptr) != ARCHIVE_OK) {
+        archive_write_open(tar_.get(), this, nullptr, keep, nullptr) != ARCHIVE_OK) {
       throw std::bad_alloc();
     }
   }
 
   // Otherwise a file that was left half read would be padded to its size, in memory.
   ~PackedTree() override {
-    if (!closed_) archive_write_fail(tar_.get());
+    abandoned_ = true;
+    tar_.reset();
   }
 
   Result<std::string_view> next() override {
@@ -129,6 +132,7 @@ class PackedTree final : public Payload {
   std::string input_ = std::string(piece_bytes, '\0');
   std::string output_;
   bool closed_ = false;
+  bool abandoned_ = false;
   std::unique_ptr<archive, int (*)(archive*)> tar_{archive_write_new(), archive_write_free};
 };
 
