@@ -1,5 +1,7 @@
 #include "cluster/calls.h"
 
+#include <boost/json/parse.hpp>
+
 #include "cluster/messages.h"
 
 namespace airlock::cluster {

@@ -49,10 +49,9 @@ class Link {
 Task<Result<std::shared_ptr<Link>>> Dialer::dial() {
   const Executor executor = co_await this_executor;
   CO_TRY_LET(address, co_await locate_());
-  auto socket = co_await net::connect_to(address);
-  CO_TRY(socket);
-  net::limit_silence(*socket, patient_deadline(longest_silence) - steady_now());
-  CO_TRY_LET(secured, co_await net::connect_tls(net::socket_stream(executor, std::move(*socket)),
+  CO_TRY_LET(socket, co_await net::connect_to(address));
+  net::limit_silence(socket, patient_deadline(longest_silence) - steady_now());
+  CO_TRY_LET(secured, co_await net::connect_tls(net::socket_stream(executor, std::move(socket)),
                                                 trust_, name_));
   const auto link = std::make_shared<Link>();
   spawn(executor, Link::run(link, std::move(secured.stream)));

@@ -35,10 +35,11 @@ void Claims::let_go(const std::string& subject) {
 Task<void> Claims::release_all(std::shared_ptr<Claims> self) {
   while (!self->unwanted_.empty() && !self->stopped_) {
     const auto batch = std::exchange(self->unwanted_, {});
-    const auto released = co_await self->database_->write_unsynced([&](Connection& db) {
-      for (const auto& each : batch) TRY(database::release_claim(db, each, *self->replica_));
-      return ok();
-    });
+    const auto released =
+        co_await self->database_->write_unsynced([&](Connection& db) -> Result<void> {
+          for (const auto& each : batch) TRY(database::release_claim(db, each, *self->replica_));
+          return ok();
+        });
     if (released) continue;
     for (const auto& each : batch) {
       if (!self->held_.contains(each)) self->unwanted_.insert(each);

@@ -4,7 +4,9 @@
 #include "control/parts.h"
 #include "control/patrol.h"
 #include "control/secrets/lender.h"
+#include "control/secrets/lockdown.h"
 #include "database/checkpoints.h"
+#include "vault/keyring.h"
 
 namespace airlock::control {
 namespace {

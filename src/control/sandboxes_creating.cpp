@@ -146,13 +146,13 @@ Result<void> record_children(Connection& db, const Sandbox& source,
 
 Task<Result<Sandbox>> Sandboxes::create(ProjectId project, CreateSandbox request) {
   CO_TRY(check(request));
-  std::vector<NodeId> tried;
+  std::vector<NodeId> refusers;
   std::optional<Error> refusal;  // Of the last of those.
   for (bool has_retried = false;;) {
     CO_TRY_LET(named, co_await resolve_template(parts_, project, request.template_name));
-    const size_t refusals = tried.size();
-    const auto source = co_await sizes_.provide(project, std::move(named), request.size, tried);
-    if (!source && tried.size() == refusals) co_return Failure(refusal.value_or(source.error()));
+    const size_t refusals = refusers.size();
+    const auto source = co_await sizes_.provide(project, std::move(named), request.size, refusers);
+    if (!source && refusers.size() == refusals) co_return Failure(refusal.value_or(source.error()));
 
     Result<Sandbox> created = Failure(source ? Error() : source.error());
     if (source) {
@@ -169,9 +169,9 @@ Task<Result<Sandbox>> Sandboxes::create(ProjectId project, CreateSandbox request
       // A rebuild may let go of the checkpoint that was found, before the sandbox holds it.
       if (created.error().code == Code::not_found && !std::exchange(has_retried, true)) continue;
       if (!is_recorded || !another_node_may_do(created.error())) co_return created;
-      tried.push_back(source->node);
+      refusers.push_back(source->node);
     }
-    if (tried.size() >= max_nodes_tried) co_return created;
+    if (refusers.size() >= max_nodes_tried) co_return created;
     refusal = created.error();
   }
 }

@@ -42,30 +42,30 @@ Task<Result<CheckpointId>> bake_in(Workshop& workshop, const Parts& parts, Templ
 bool is_being_prepared(const Error& error) { return error.message.ends_with(try_again); }
 
 Task<Result<Provided>> Sizes::provide(ProjectId project, Template source, AskedSize asked,
-                                      std::vector<NodeId>& tried) {
+                                      std::vector<NodeId>& refusers) {
   CO_TRY_LET(shape, choose_shape(source.shape, source.largest, asked));
   source.shape = shape;
   const Deadline deadline = deadline_in(parts_.options.preparation_wait);
   switch (source.kind) {
     case Template::Kind::built_in:
-      co_return co_await provide_built_in(std::move(source), deadline, tried);
+      co_return co_await provide_built_in(std::move(source), deadline, refusers);
     case Template::Kind::built:
-      co_return co_await provide_built(std::move(project), std::move(source), deadline, tried);
+      co_return co_await provide_built(std::move(project), std::move(source), deadline, refusers);
     case Template::Kind::snapshot: break;
   }
-  CO_TRY_LET(node, co_await parts_.placer.for_template(source, tried));
+  CO_TRY_LET(node, co_await parts_.placer.for_template(source, refusers));
   co_return Provided{std::move(source), node};
 }
 
 Task<Result<Provided>> Sizes::provide_built_in(Template source, Deadline deadline,
-                                               std::vector<NodeId>& tried) {
-  CO_TRY_LET(node, co_await parts_.placer.for_template(source, tried));
+                                               std::vector<NodeId>& refusers) {
+  CO_TRY_LET(node, co_await parts_.placer.for_template(source, refusers));
   for (;;) {
     const auto preparation =
         co_await parts_.fleet.node(node).prepare_template(source.id, size_of(source.shape));
     if (!preparation) {
       const Error& error = preparation.error();
-      if (error.code == Code::exhausted || node::is_out_of_reach(error)) tried.push_back(node);
+      if (error.code == Code::exhausted || node::is_out_of_reach(error)) refusers.push_back(node);
       co_return Failure(error);
     }
     if (preparation->image) co_return Provided{std::move(source), node};
@@ -74,25 +74,25 @@ Task<Result<Provided>> Sizes::provide_built_in(Template source, Deadline deadlin
   }
 }
 
-Task<Result<Provided>> Sizes::provide_kept(Template source, std::vector<NodeId>& tried) {
-  CO_TRY_LET(node, co_await parts_.placer.for_template(source, tried));
+Task<Result<Provided>> Sizes::provide_kept(Template source, std::vector<NodeId>& refusers) {
+  CO_TRY_LET(node, co_await parts_.placer.for_template(source, refusers));
   const auto usable =
       co_await parts_.fleet.node(node).prepare(SandboxId::generate(), {source.checkpoint.value()});
   if (usable) co_return Provided{std::move(source), node};
-  if (node::is_out_of_reach(usable.error())) tried.push_back(node);
+  if (node::is_out_of_reach(usable.error())) refusers.push_back(node);
   co_return Failure(usable.error());
 }
 
 Task<Result<Provided>> Sizes::provide_built(ProjectId project, Template source, Deadline deadline,
-                                            std::vector<NodeId>& tried) {
+                                            std::vector<NodeId>& refusers) {
   const Key key(source.build.value(), size_of(source.shape));
   CO_TRY_LET(kept, co_await parts_.database->read([&](Connection& db) {
     return database::find_sized(db, key.first, key.second);
   }));
   if (kept) {
     source.checkpoint = kept;
-    const auto usable = co_await provide_kept(source, tried);
-    if (usable || !tried.empty()) co_return usable;
+    const auto usable = co_await provide_kept(source, refusers);
+    if (usable || !refusers.empty()) co_return usable;
     if (usable.error().code != Code::conflict && usable.error().code != Code::not_found)
       co_return usable;
   }
@@ -113,7 +113,7 @@ Task<Result<Provided>> Sizes::provide_built(ProjectId project, Template source, 
   if (!baking->outcome) co_return being_prepared(source, "booting it in this size");
   CO_TRY(*baking->outcome);
   source.checkpoint = **baking->outcome;
-  co_return co_await provide_kept(std::move(source), tried);
+  co_return co_await provide_kept(std::move(source), refusers);
 }
 
 Task<void> Sizes::bake(ProjectId project, Template source, Task<void> interruption) {

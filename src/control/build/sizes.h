@@ -23,9 +23,9 @@ class Sizes {
 
   // The template in that size, and a node that can make a sandbox from it. If that takes longer
   // than Options::preparation_wait the work goes on, and this fails as is_being_prepared() knows.
-  // It passes over the nodes in `tried`, and adds one that fails by being full or out of reach.
+  // It passes over the nodes in `refusers`, and adds one that fails by being full or out of reach.
   Task<Result<Provided>> provide(ProjectId project, Template source, AskedSize asked,
-                                 std::vector<NodeId>& tried);
+                                 std::vector<NodeId>& refusers);
 
  private:
   struct Baking {
@@ -35,10 +35,10 @@ class Sizes {
   using Key = std::pair<BuildId, Size>;
 
   Task<Result<Provided>> provide_built_in(Template source, Deadline deadline,
-                                          std::vector<NodeId>& tried);
-  Task<Result<Provided>> provide_kept(Template source, std::vector<NodeId>& tried);
+                                          std::vector<NodeId>& refusers);
+  Task<Result<Provided>> provide_kept(Template source, std::vector<NodeId>& refusers);
   Task<Result<Provided>> provide_built(ProjectId project, Template source, Deadline deadline,
-                                       std::vector<NodeId>& tried);
+                                       std::vector<NodeId>& refusers);
   Task<void> bake(ProjectId project, Template source, Task<void> interruption);
 
   const Parts& parts_;

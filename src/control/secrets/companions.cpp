@@ -34,11 +34,11 @@ Task<Result<Sandbox>> Companions::start_for(const Sandbox& owner) {
   CO_TRY_LET(status, co_await parts_.fleet.status());
   if (status.unready) co_return fail(Code::unavailable, "{}", *status.unready);
   const auto templates = built_in_templates(status.backend.backend);
-  std::vector<NodeId> tried;
+  std::vector<NodeId> refusers;
   CO_TRY_LET(provided,
              co_await sizes_.provide(
                  owner.project, *std::ranges::find(templates, browser_template, &Template::name),
-                 {}, tried));
+                 {}, refusers));
   const Template& source = provided.from;
 
   Sandbox wish =

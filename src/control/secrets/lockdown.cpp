@@ -11,8 +11,11 @@
 #include "database/builds.h"
 #include "database/checkpoints.h"
 #include "database/copies.h"
+#include "database/keys.h"
 #include "database/templates.h"
 #include "model/transitions.h"
+#include "node/archive_service.h"
+#include "vault/keyring.h"
 
 namespace airlock::control {
 namespace {

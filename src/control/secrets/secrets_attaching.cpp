@@ -74,7 +74,7 @@ Task<Result<void>> Secrets::replace_attachments(Caller caller, SandboxId id,
   const SecretPlace place{.sandbox = id};
   if (!sandbox) co_await log_refusal("attach", caller, place, "", sandbox.error());
   CO_TRY(sandbox);
-  co_return co_await networks_->enforce_stored(id, sandbox->epoch);
+  co_return co_await networks_->enforce_stored(std::vector{*sandbox});
 }
 
 Task<Result<std::vector<std::string>>> Secrets::warnings_for(SandboxId id) {
