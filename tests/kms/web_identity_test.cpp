@@ -4,6 +4,7 @@
 #include "net/server.h"
 #include "storage/objects/s3_store.h"
 #include "support/async_test.h"
+#include "vault/kms/logins.h"
 
 namespace airlock::storage::s3 {
 namespace {

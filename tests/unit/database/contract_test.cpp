@@ -301,7 +301,7 @@ TEST_F(Contract, APackThatIsPinnedAfterItWasFoundUnreferencedStays) {
 
   must(begin_archive(db, {late, project.id}, std::nullopt, noon));
   must(find_chunks(db, late, {"in pack"}));
-  EXPECT_THAT(must(collect_garbage(db, found)), Not(testing::Contains("pack")));
+  EXPECT_THAT(must(collect_garbage(db, found)), testing::Not(testing::Contains("pack")));
 }
 
 TEST_F(Contract, FindsAnyNumberOfChunksInTheOrderAsked) {
