@@ -48,116 +48,8 @@ class Vm:
     sandbox: str | None
 
 
-<<<<<<< HEAD
 class Client:
     """Calls to the API at `url`, with the keys of `access` and the data directory `data`."""
-=======
-class Server:
-    def __init__(self, folder=None):
-        assert os.geteuid() == 0, "these tests start VMs, which needs root"
-        leave_the_hosts_network()
-        self.folder = folder or Path(tempfile.mkdtemp(prefix="airlock-test-", dir="/var/tmp"))
-        self.folder.chmod(0o755)
-        self.data = self.folder / "data"
-        self.log = self.folder / "server.log"
-        self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
-        self.mark = random.SystemRandom().randrange(1 << 30, 1 << 31)
-        self.process = None
-        self.settings = ""
-        self.warm = 0
-        self.variables = {}
-        self.access = {}
-        self.cgroups = None
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        try:
-            if self.process:
-                self.clear_and_stop()
-        finally:
-            for pid in self.processes():
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-            if self.process:
-                self.process.wait()
-            wait_for(lambda: not self.processes())
-            for point in reversed(host.mounts_under(self.folder)):
-                subprocess.run(["umount", "--lazy", point], check=True)
-            shutil.rmtree(self.folder)
-
-    def start(self, settings="", warm=2):
-        self.launch(settings, warm)
-        return self.await_ready()
-
-    def await_ready(self):
-        wait_for(self.is_ready, seconds=600)
-        return self.read_access()
-
-    def read_access(self):
-        self.access = json.loads((self.data / "state/access.json").read_text())
-        return self
-
-    def launch(self, settings="", warm=2):
-        self.settings, self.warm = settings, warm
-        if "[lifecycle]" not in settings:
-            settings += f"\n{NO_SCHEDULE}"
-        if "[egress]" not in settings:
-            settings += '\n[egress]\nresolvers = ["127.0.0.1"]'
-        config = self.folder / "airlock.toml"
-        # Tests count warm VMs, and those of these two would outlast the tests that use them.
-        pool = f"[pool]\nbase = {warm}\ncode-interpreter-v1 = 0\ndocker = 0\n"
-        config.write_text(f"timeout_scale = {SLOWDOWN}\n{settings}\n{pool}")
-        vmm = os.environ.get("AIRLOCK_TEST_VMM", "auto")
-        options = ["--listen", f"127.0.0.1:{self.port}", "--config", config, "--vmm", vmm]
-        with self.log.open("ab") as log:
-            self.process = subprocess.Popen(
-                [*host.marking(self.mark), AIRLOCK, "serve", *options],
-                env=self.local_environment() | self.variables,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-
-    def is_ready(self):
-        assert self.process.poll() is None, f"the server has exited:\n{self.log_tail()}"
-        try:
-            return request("GET", f"{self.url}/readyz").status == 200
-        except BROKEN_CONNECTION:
-            return False
-
-    def end(self, signal_number):
-        self.process.send_signal(signal_number)
-        return self.process.wait(patience())
-
-    def start_again(self):
-        return self.start(self.settings, self.warm)
-
-    def stop(self):
-        self.cli("stop")
-        self.process.wait(patience())
-
-    def clear(self):
-        for each in self.sandboxes():
-            self.api("DELETE", f"/sandboxes/{each}")
-        for each in self.api("GET", "/snapshots").expect(200).json:
-            self.api("DELETE", f"/templates/{quote(each['snapshotID'], safe='')}")
-        return self
-
-    def clear_and_stop(self):
-        """A plain stop would pause the sandboxes, and the next start would find them."""
-        if self.access and self.process.poll() is None:
-            self.read_access().clear()
-        self.stop()
-
-    def log_tail(self):
-        return "\n".join(self.log.read_text(errors="replace").splitlines()[-40:])
-
-    # Clients
->>>>>>> ece9ef374d6215c26add3a031129bf608b382c33
 
     def local_environment(self):
         others = {k: v for k, v in os.environ.items() if not k.startswith("E2B_")}
@@ -379,7 +271,9 @@ class Server(Client, Host):
         if "[egress]" not in settings:
             settings += '\n[egress]\nresolvers = ["127.0.0.1"]'
         config = self.folder / "airlock.toml"
-        config.write_text(f"timeout_scale = {SLOWDOWN}\n{settings}\n[pool]\nbase = {warm}\n")
+        # Tests count warm VMs, and those of these two would outlast the tests that use them.
+        pool = f"[pool]\nbase = {warm}\ncode-interpreter-v1 = 0\ndocker = 0\n"
+        config.write_text(f"timeout_scale = {SLOWDOWN}\n{settings}\n{pool}")
         vmm = os.environ.get("AIRLOCK_TEST_VMM", "auto")
         options = ["--listen", f"127.0.0.1:{self.port}", "--config", config, "--vmm", vmm]
         with self.log.open("ab") as log:
