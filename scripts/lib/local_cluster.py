@@ -525,9 +525,25 @@ class LocalCluster:
         self.key_file.touch(0o400)
         self.key_file.write_text(secrets.token_hex(32) + "\n")
         shutil.chown(self.key_file, "airlock", "airlock")
+        for machine in (self.database, self.store):
+            machine.launch()
+        self.database.start()
+        self.start_first_replica()
         self.start_what_is_down()
         self.access = json.loads((self.replicas[0].data / "state/access.json").read_text())
         return self
+
+    def start_first_replica(self) -> None:
+        """With no [tls], a replica makes a root for previews. The others are given the same."""
+        first, *others = self.replicas
+        first.start()
+        first.wait_until((first.data / "state/access.json").exists)
+        for other in others:
+            other.data.mkdir(0o750)
+            files = ["server.lock", "state/tls-ca.pem"]
+            subprocess.run(
+                ["cp", "-p", "--parents", *files, other.data], cwd=first.data, check=True
+            )
 
     def start_what_is_down(self) -> None:
         for group in ((self.database, self.store), self.replicas, self.nodes):

@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import re
 import shutil
-import signal
 from pathlib import Path
 
 from scripts.lib import local_cluster
@@ -12,7 +11,6 @@ from support import host
 from support.lan import ADDRESSES
 from support.server import AIRLOCK, Client, Host, leave_the_hosts_network
 from support.waiting import SLOWDOWN, eventually, patience, wait_for
-from verify.certificates import Authority
 from verify.network import ip
 
 
@@ -170,25 +168,6 @@ class ClusterAsServer(Cluster):
     def forget_subject(cls):
         cls.subject = cls.subjects_node = None
 
-    def start_what_is_down(self):
-        """With an authority for gateways whose key the tests know, as after `airlock migrate`."""
-        for machine in (self.database, self.store, self.replicas[0]):
-            machine.start()
-        self.replicas[0].wait_until((self.replicas[0].data / "state/access.json").exists)
-        self.replicas[0].end(signal.SIGTERM)
-        self.known.joinpath("state").mkdir(0o700, parents=True)
-        authority = Authority(self.known / "state", "ca")
-        pem = authority.key.read_text() + authority.certificate.read_text()
-        authority.certificate.write_text(pem)
-        self.database.query(
-            f"UPDATE cluster_values SET value = '{pem}' WHERE name = 'gateway authority'"
-        )
-        super().start_what_is_down()
-
-    @property
-    def known(self):
-        return self.folder / "known"
-
     def call(self, method, path, *arguments, **options):
         if named := re.search(r"/sandboxes/(\w+)", path):
             type(self).subject = named[1]
@@ -207,7 +186,7 @@ class ClusterAsServer(Cluster):
     @property
     def data(self):
         machines = (self.find_node(), *self.replicas, *self.nodes)
-        return SpreadData(self, [*(each.data for each in machines if each), self.known])
+        return SpreadData(self, [each.data for each in machines if each])
 
     @property
     def process(self):
