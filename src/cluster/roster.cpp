@@ -153,7 +153,8 @@ Task<Result<void>> Roster::give_up_nodes() {
   size_t silent = 0;
   for (const auto& [id, member] : members_) {
     const NodeRecord& record = member.record;
-    if (record.lost) continue;
+    // One that is new has no lease yet, and no sandbox.
+    if (record.fenced) continue;
     const Duration lease = std::max(record.lease, lease_);
     // One that is drained is expected to go.
     counted += record.draining ? 0 : 1;

@@ -126,6 +126,7 @@ Task<Outcome> Reconciler::outcome_of(std::shared_ptr<Attempt> attempt) {
 Task<void> Reconciler::work_on(std::shared_ptr<Reconciler> self, SandboxId id) {
   Work& work = *self->work_.at(id);
   Duration pause = self->options_.first_retry;
+  std::string last_failure;
   while (const auto attempt = std::exchange(work.next, nullptr)) {
     work.urgent = false;
     try {
@@ -136,7 +137,9 @@ Task<void> Reconciler::work_on(std::shared_ptr<Reconciler> self, SandboxId id) {
     attempt->ended.notify_all();
     if (*attempt->outcome) continue;
 
-    log::warn("sandbox {}: {}", id.str(), attempt->outcome->error().message);
+    const std::string& failure = attempt->outcome->error().message;
+    if (std::exchange(last_failure, failure) != failure)
+      log::warn("sandbox {}: {}", id.str(), failure);
     self->awaited_.erase(id);  // Its create is about to report this failure.
     self->notice(id, {});
     const Deadline retry = deadline_in(pause);
