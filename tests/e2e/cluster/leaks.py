@@ -33,7 +33,8 @@ def check_nothing_leaks(cluster):
     assert not cluster.sandboxes(), "sandboxes are listed"
     assert not query("SELECT id FROM sandboxes WHERE ended_at IS NULL"), "sandboxes have not ended"
     assert (status["sandboxes"], status["memoryAdmittedMB"]) == (0, 0), "memory is admitted"
-    assert not query("SELECT subject FROM claims"), "claims are left"
+    # One replica always holds the duty of the cluster's own rounds.
+    assert query("SELECT subject FROM claims") == ["duty"], "claims are left"
     assert len(query("SELECT id FROM replicas")) == len(cluster.replicas), "replicas are left"
 
     needed = set(query(OF_TEMPLATES))

@@ -40,12 +40,15 @@ class Node(local_cluster.Node, Host):
 
         eventually(check, seconds)
 
-    def vms_of(self, sandbox_id):
+    def vms(self):
         found = []
         for vm_id in self.vm_ids() if (self.data / "jails").exists() else ():
             with contextlib.suppress(FileNotFoundError):
                 found.append(self.vm(vm_id))
-        return [vm for vm in found if vm.sandbox == sandbox_id]
+        return found
+
+    def vms_of(self, sandbox_id):
+        return [vm for vm in self.vms() if vm.sandbox == sandbox_id]
 
     def add_rule(self, hook, rule):
         chain = f"chain {hook} {{ type filter hook {hook} priority 0; {rule}; }}"
@@ -179,6 +182,17 @@ class ClusterAsServer(Cluster):
             if node.vms_of(self.subject):
                 type(self).subjects_node = node
         return self.subjects_node
+
+    def status(self):
+        """A cluster's is the sum of its nodes' last reports, so this waits for them to catch up."""
+
+        def caught_up():
+            status = Client.status(self)
+            vms = [vm for node in self.nodes for vm in node.vms() if vm.sandbox]
+            assert status["sandboxes"] == len(vms)
+            return status
+
+        return eventually(caught_up)
 
     def local_environment(self):
         return super().local_environment() | {"AIRLOCK_DATA_DIR": str(self.replicas[0].data)}
