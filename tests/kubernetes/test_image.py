@@ -16,7 +16,7 @@ from relay import relay
 from support import sdk
 from support.postgres import Postgres
 from support.seaweed import Seaweed
-from support.waiting import SLOWDOWN, patience
+from support.waiting import SLOWDOWN, patience, wait_for
 
 LAYOUT = os.environ.get("AIRLOCK_TEST_IMAGE")
 SETTINGS = f"timeout_scale = {SLOWDOWN}\npool.base = 0\n"
@@ -57,6 +57,12 @@ class Release:
     def airlock(self, *words):
         return self.control.execute("airlock", *words)
 
+    def environment(self):
+        """A replica is alive before it has read the keys from the database."""
+        assert self.control.passes("livenessProbe")
+        with contextlib.suppress(Refused):
+            return self.airlock("env")
+
 
 @pytest.fixture(scope="module")
 def release():
@@ -73,7 +79,7 @@ def release():
         stack.callback(made.control.end, "KILL")
         made.control.create(render(made.values)).await_probe("startupProbe")
         patch = stack.enter_context(pytest.MonkeyPatch.context())
-        for word in shlex.split(made.airlock("env"), comments=True):
+        for word in shlex.split(wait_for(made.environment), comments=True):
             if word.startswith("E2B_"):
                 patch.setenv(*word.split("=", 1))
         yield made
