@@ -31,12 +31,18 @@ def statuses(replies):
 def test_a_template_is_built_with_each_request_at_another_replica(cluster, small_build, small):
     logs = [Build(door, small_build.template, small_build.id).log() for door in cluster.doors]
     assert logs[0] == logs[1] and any("built" in line for line in logs[0])
+
+    # A replica takes a moment to learn that a drain is lifted.
+    def create_on(node):
+        sandbox = cluster.clear().create(**small)
+        assert cluster.node_of(sandbox) is node
+        return sandbox
+
     for node in cluster.nodes:
         other = cluster.other_than(node)
         cluster.admin("PUT", f"/nodes/{other.name}/drain").expect(204)
         other.await_state("drained")
-        sandbox = cluster.create(**small)
-        assert cluster.node_of(sandbox) is node
+        sandbox = eventually(lambda node=node: create_on(node))
         assert cluster.output(sandbox, "cat /built; pidof beacon | wc -l") == "built\n1\n"
         cluster.kill(sandbox)
         cluster.admin("DELETE", f"/nodes/{other.name}/drain").expect(204)

@@ -124,6 +124,14 @@ class Cluster(local_cluster.LocalCluster, Client):
     def await_nodes(self):
         for node in self.nodes:
             node.await_state("ready", seconds=600)
+        capacity = sum(each["memoryCapacityMB"] for each in self.listed_nodes())
+
+        # A replica places by what it saw when it last looked.
+        def replicas_know():
+            assert all(each.is_ready() for each in self.replicas)
+            assert all(door.status()["memoryCapacityMB"] == capacity for door in self.doors)
+
+        eventually(replicas_know)
 
     def node_of(self, sandbox_id):
         """By the API."""
