@@ -454,7 +454,8 @@ class Replica(Airlock):
         self.serve("control", settings)
 
     def answers(self) -> bool:
-        return self.fetch(self.cluster.port, "GET", "/livez")[0] == 200
+        """Its API does, if only to ask for a key. It is not ready while no node is."""
+        return self.fetch(self.cluster.port, "GET", "/v2/sandboxes")[0] == 401
 
 
 class Node(Airlock):
@@ -530,6 +531,8 @@ class LocalCluster:
         self.database.start()
         self.start_first_replica()
         self.start_what_is_down()
+        for replica in self.replicas:
+            replica.wait_until(replica.is_ready)
         self.access = json.loads((self.replicas[0].data / "state/access.json").read_text())
         return self
 
@@ -537,7 +540,6 @@ class LocalCluster:
         """With no [tls], a replica makes a root for previews. The others are given the same."""
         first, *others = self.replicas
         first.start()
-        first.wait_until((first.data / "state/access.json").exists)
         for other in others:
             other.data.mkdir(0o750)
             files = ["server.lock", "state/tls-ca.pem"]
@@ -552,8 +554,6 @@ class LocalCluster:
                     machine.launch()
             for machine in group:
                 machine.start()
-        for replica in self.replicas:
-            replica.wait_until(replica.is_ready)
 
     def exports(self) -> dict[str, str]:
         """For the SDKs, and for the `airlock` command."""
