@@ -110,7 +110,9 @@ Task<Result<bool>> Archive::do_round() {
 Task<Result<bool>> Archive::collect() {
   // A cluster has much to look through, and checkpoints come all the time.
   if (options_.replica && steady_now() < next_collection_) co_return false;
-  CO_TRY_LET(keys, co_await database_->write(&database::collect_garbage));
+  CO_TRY_LET(found, co_await database_->read(&database::find_unreferenced));
+  CO_TRY_LET(keys, co_await database_->write(
+                       [&](Connection& db) { return database::collect_garbage(db, found); }));
   for (const auto& key : keys) {
     if (const auto removed = co_await node_.remove_object(key); !removed) {
       co_return wrap(removed.error(), "clear the object store");

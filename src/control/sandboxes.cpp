@@ -26,9 +26,8 @@ Result<database::Listing> listing_of(const ListSandboxes& request) {
   return database::Listing{request.filter, request.order, after, request.limit + 1};
 }
 
-Result<SandboxDetail> detail_of(Connection& db, Sandbox sandbox) {
-  TRY_LET(metadata, database::read_metadata(db, sandbox.id));
-  TRY_LET(checkpoints, database::list_restorable(db, sandbox));
+SandboxDetail detail_of(Sandbox sandbox, Metadata metadata,
+                        const std::vector<Checkpoint>& checkpoints) {
   SandboxDetail detail{std::move(sandbox), std::move(metadata)};
   for (const Checkpoint& each : checkpoints) {
     if (each.id == detail.sandbox.head) detail.head = each;
@@ -42,7 +41,9 @@ Result<SandboxDetail> detail_of(Connection& db, Sandbox sandbox) {
 Task<Result<SandboxDetail>> Sandboxes::get(ProjectId project, SandboxId id) {
   return parts_.database->read([project, id](Connection& db) -> Result<SandboxDetail> {
     TRY_LET(sandbox, find_own_live(db, project, id));
-    return detail_of(db, std::move(sandbox));
+    TRY_LET(metadata, database::read_metadata(db, id));
+    TRY_LET(checkpoints, database::list_restorable(db, sandbox));
+    return detail_of(std::move(sandbox), std::move(metadata), checkpoints);
   });
 }
 
@@ -55,9 +56,11 @@ Task<Result<SandboxPage>> Sandboxes::list(ProjectId project, ListSandboxes reque
       found.pop_back();
       page.next_token = page_token({found.back().started_at, found.back().id.str()});
     }
-    for (Sandbox& sandbox : found) {
-      TRY_LET(detail, detail_of(db, std::move(sandbox)));
-      page.sandboxes.push_back(std::move(detail));
+    TRY_LET(metadata, database::read_metadata(db, found));
+    TRY_LET(checkpoints, database::list_restorable(db, found));
+    for (size_t at = 0; at < found.size(); ++at) {
+      page.sandboxes.push_back(
+          detail_of(std::move(found[at]), std::move(metadata[at]), checkpoints[at]));
     }
     return page;
   });

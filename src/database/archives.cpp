@@ -189,11 +189,6 @@ Result<Unreferenced> find_unreferenced(Connection& db) {
   return Unreferenced{std::move(archives), std::move(packs)};
 }
 
-Result<std::vector<std::string>> collect_garbage(Connection& db) {
-  TRY_LET(found, find_unreferenced(db));
-  return collect_garbage(db, found);
-}
-
 Result<std::vector<std::string>> collect_garbage(Connection& db, const Unreferenced& found) {
   TRY(discard(
       db,

@@ -45,7 +45,6 @@ Result<Unreferenced> find_unreferenced(Connection& db);
 // Forgets those of them that are still so, and templates that no archive has but for the newest.
 // Gives keys that are now to be removed from the store.
 Result<std::vector<std::string>> collect_garbage(Connection& db, const Unreferenced& found);
-Result<std::vector<std::string>> collect_garbage(Connection& db);
 Result<void> record_removed(Connection& db, const std::string& key);
 
 }  // namespace airlock::database
