@@ -51,8 +51,12 @@ Task<Result<WrappedKey>> Wrapping::store(const KeyHolder& holder, Target target,
 }
 
 Task<Result<void>> Wrapping::set_locally_disabled(const ProjectId& project, bool disabled) {
-  if (!is_shared_) return file_.set_disabled(project.str(), disabled);
-  return database_->write([project, disabled](Connection& db) {
+  if (!is_shared_) {
+    CO_TRY(co_await file_.set_disabled(project.str(), disabled));
+    // `airlock migrate` has put the mark in the database too.
+    if (disabled) co_return ok();
+  }
+  co_return co_await database_->write([project, disabled](Connection& db) {
     return database::set_key_disabled(db, project, disabled);
   });
 }
