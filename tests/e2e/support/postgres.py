@@ -120,7 +120,8 @@ class Postgres:
     def stop(self, how=signal.SIGINT):
         """Ends its sessions, and shuts down in good order."""
         if self.is_running():
-            self.thaw()
+            if state_of(self.process.pid) == "T":
+                self.thaw()
             self.process.send_signal(how)
             self.process.wait(patience())
 
