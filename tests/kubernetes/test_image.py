@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from chart import LEAST, UNPRIVILEGED, Refused, call, render
 from containers import BRIDGE, Image, Pod, add_bridge, add_network, leave_the_hosts_mounts
+from e2b import SandboxException
 from relay import relay
 
 from support import sdk
@@ -100,9 +101,10 @@ def add_node(release):
             stack.callback(call, "rm", "-rf", "--one-file-system", node.folder)
             stack.callback(unmount, node.folder / "host")
             stack.callback(node.end, "KILL")
-        for pod in (release.control, *nodes):
+        started = [node for node in nodes if node.process]
+        for pod in (release.control, *started):
             print(f"--- {pod.name}\n{pod.log.read_text()}")
-        for node in nodes:
+        for node in started:
             if node.process.poll() is None:
                 node.delete()
 
@@ -114,6 +116,12 @@ def unmount(folder):
 
 def start_process(sandbox):
     return sdk.run(sandbox, "sleep 9999 >/dev/null 2>&1 & echo $!").stdout.strip()
+
+
+def answers(sandbox):
+    """Until control hears of a crash, it answers that the sandbox is not there."""
+    with contextlib.suppress(SandboxException):
+        return sandbox.files.exists("/")
 
 
 def is_sleeping(sandbox, pid):
@@ -155,6 +163,7 @@ def test_a_sandbox_outlasts_its_nodes_pod(release, add_node, kind):
     sandbox.files.write("late", "kept")
     node.end("KILL")
     node.start().await_probe("readinessProbe")
+    wait_for(lambda: answers(sandbox), seconds=180)
     assert sandbox.files.read("late") == "kept"
     assert not is_sleeping(sandbox, pid)
     sandbox.kill()
