@@ -1,5 +1,7 @@
 #include "api/guest.h"
 
+#include "base/on_exit.h"
+
 namespace airlock::api {
 namespace {
 
@@ -58,15 +60,21 @@ Task<Result<void>> Guest::attend(Conversation& client, Task<Result<void>> work) 
   std::optional<Result<void>> done;
   std::optional<Error> end;
   const auto interruption = [&]() -> Task<void> {
-    end = co_await unless(client.client_gone(), services_.end_watch.until_ended(id_));
+    end = co_await unless(client.client_gone(), services_.end_watch.until_ended(id_, &openings_));
   };
   co_await race(store(std::move(work), done), interruption());
   if (done) co_return std::move(*done);
   co_return Failure(end.value_or(Error{Code::unavailable, "the client has left"}));
 }
 
+Task<Result<GuestStream>> Guest::open() {
+  ++openings_;
+  const OnExit leave([this] { --openings_; });
+  co_return co_await services_.sandboxes.open(id_, use_);
+}
+
 Task<Result<GuestStream>> Guest::call(pb::Request request) {
-  CO_TRY_LET(stream, co_await services_.sandboxes.open(id_, use_));
+  CO_TRY_LET(stream, co_await open());
   CO_TRY(co_await with_deadline(channel::send_request(*stream, request),
                                 patient_deadline(guest_answer_time), too_slow));
   co_return std::move(stream);

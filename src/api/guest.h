@@ -42,9 +42,12 @@ class Guest {
   Task<Result<pb::Entry>> write_file(pb::WriteFile target, net::BodyReader& contents);
 
  private:
+  Task<Result<GuestStream>> open();
+
   Services& services_;
   SandboxId id_;
   node::Use use_;
+  size_t openings_ = 0;
 };
 
 // Code::timeout if the guest says nothing for `wait`, stretched on a slow host.

@@ -4,7 +4,7 @@
 
 namespace airlock::api {
 
-Task<Error> EndWatch::until_ended(SandboxId id) {
+Task<Error> EndWatch::until_ended(SandboxId id, const size_t* openings) {
   constexpr auto interval = 400ms;
   Watched& watched = watched_[id];
   ++watched.waiters;
@@ -12,8 +12,14 @@ Task<Error> EndWatch::until_ended(SandboxId id) {
     if (--watched.waiters == 0) watched_.erase(id);
   });
   std::optional<Epoch> epoch;
-  for (;;) {
+  for (bool was_opening = false;;) {
     co_await sleep_for(interval);
+    // What was last seen may be as old as one interval.
+    const bool is_opening = openings != nullptr && *openings > 0;
+    if (std::exchange(was_opening, is_opening) || is_opening) {
+      epoch.reset();
+      continue;
+    }
     if (steady_now() >= watched.next_look) {
       watched.next_look = deadline_in(interval);
       watched.latest = co_await sandboxes_.find_by_id(id);

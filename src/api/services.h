@@ -16,7 +16,8 @@ class EndWatch {
   explicit EndWatch(control::Sandboxes& sandboxes) : sandboxes_(sandboxes) {}
 
   // Gives Code::gone once the sandbox has ended, or the VM that it had has.
-  Task<Error> until_ended(SandboxId id);
+  // A VM that ends while `openings` is above 0 does not count: that call waits for the next.
+  Task<Error> until_ended(SandboxId id, const size_t* openings = nullptr);
 
  private:
   struct Watched {
@@ -44,7 +45,6 @@ struct Services {
   std::string domain;
   EndWatch end_watch;
   Hooks hooks;
-  std::map<SandboxId, size_t> port_connections;
 };
 
 inline bool means_no_sandbox(const Error& error) {

@@ -30,7 +30,7 @@ BOOST_DESCRIBE_STRUCT(Grant, (), (lease, fence, drained))
 
 namespace airlock::node {
 
-BOOST_DESCRIBE_ENUM(Use, access, report)
+BOOST_DESCRIBE_ENUM(Use, access, report, visit)
 BOOST_DESCRIBE_ENUM(Purpose, run_on, pause, salvage)
 BOOST_DESCRIBE_STRUCT(Origin, (), (checkpoint, contents))
 BOOST_DESCRIBE_STRUCT(StartSandbox, (),

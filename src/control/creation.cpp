@@ -1,5 +1,6 @@
 #include "control/creation.h"
 
+#include "control/lookups.h"
 #include "model/account.h"
 
 namespace airlock::control {
@@ -41,9 +42,13 @@ Task<Result<Sandbox>> start_new(const Parts& parts, const Sandbox& wish,
   CO_TRY_LET(claim, parts.reconciler->begin_awaiting(wish.id));
   const OnExit leave(
       [reconciler = parts.reconciler, id = wish.id] { reconciler->end_awaiting(id); });
-  CO_TRY_LET(recorded, co_await parts.database->write([&](database::Connection& db) {
-    return parts.claims->take(db, claim).and_then([&] { return record(db); });
-  }));
+  CO_TRY_LET(recorded,
+             co_await parts.database->write([&](database::Connection& db) -> Result<Sandbox> {
+               TRY(parts.claims->take(db, claim));
+               TRY_LET(sandbox, record(db));
+               if (sandbox.id == wish.id) TRY(require_open_node(db, wish.node.value()));
+               return std::move(sandbox);
+             }));
   if (recorded.id != wish.id) co_return recorded;
   co_return started(co_await parts.reconciler->reconcile(wish.id));
 }

@@ -2,8 +2,10 @@
 
 #include "database/accounts.h"
 #include "database/checkpoints.h"
+#include "database/nodes.h"
 #include "database/sandboxes.h"
 #include "model/templates/template.h"
+#include "node/service.h"
 
 namespace airlock::control {
 
@@ -36,6 +38,13 @@ Result<Sandbox> find_own(Connection& db, const ProjectId& project, const Sandbox
 
 Result<Sandbox> find_own_live(Connection& db, const ProjectId& project, const SandboxId& id) {
   return find_own(db, project, id).and_then(require_live);
+}
+
+Result<void> require_open_node(database::Connection& db, const NodeId& id) {
+  TRY_LET(is_open, database::takes_sandboxes(db, id));
+  if (is_open) return ok();
+  return fail(Code::unavailable, "node {} (it is draining or lost){}", id.str(),
+              node::out_of_reach);
 }
 
 Result<Checkpoint> require_ready(Connection& db, const CheckpointId& id) {

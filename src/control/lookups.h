@@ -17,6 +17,9 @@ Result<Sandbox> find_own(database::Connection& db, const ProjectId& project, con
 Result<Sandbox> find_own_live(database::Connection& db, const ProjectId& project,
                               const SandboxId& id);
 
+// To its caller, a node that has just been drained or lost is as one that is out of reach.
+Result<void> require_open_node(database::Connection& db, const NodeId& id);
+
 Result<Checkpoint> require_ready(database::Connection& db, const CheckpointId& id);
 
 // Without a namespace or the default tag, and in lower case: `e2bdev/base:default` is `base`.

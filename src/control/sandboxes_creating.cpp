@@ -133,6 +133,7 @@ Result<void> record_children(Connection& db, const Sandbox& source,
           request.inherit_secrets ? secrets_to_inherit(db, source.id) : std::vector<Attachment>());
   for (const Sandbox& child : children) {
     TRY(database::insert_sandbox(db, child, metadata, environment, std::nullopt));
+    TRY(require_open_node(db, child.node.value()));
     TRY(database::write_setup(db, child.id, setup));
     TRY(database::write_policy(db, child.id, rights.policy));
     if (!secrets.empty())

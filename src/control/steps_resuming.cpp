@@ -6,6 +6,7 @@
 #include "control/steps.h"
 #include "database/checkpoints.h"
 #include "database/database.h"
+#include "database/nodes.h"
 #include "database/sandboxes.h"
 #include "model/transitions.h"
 
@@ -80,17 +81,24 @@ Task<Error> Steps::offer_another(const Sandbox& sandbox, const CheckpointId& ref
 // Gives the record as it is left, and in `failure` why the node did not start it.
 Task<Outcome> Steps::resume_on(const Sandbox& sandbox, NodeId node, const CheckpointId& from,
                                std::optional<Error>& failure) {
-  CO_TRY_LET(record, co_await amend(sandbox, [&](Sandbox& latest, WallTime) {
-               if (latest.wanted != Wanted::running || latest.rollback_to != sandbox.rollback_to)
-                 return "";
-               ++latest.epoch;
-               latest.node = node;
-               return "";
-             }));
-  if (!record || record->wanted != Wanted::running || record->state != SandboxState::paused ||
-      record->node != node || record->epoch != sandbox.epoch + 1) {
-    co_return record;
-  }
+  bool is_open = true;
+  bool is_placed = false;
+  CO_TRY_LET(record, co_await database_->write([&, now = now_()](Connection& db) -> Outcome {
+    TRY_LET(latest, database::find_sandbox(db, sandbox.id));
+    TRY_LET(takes, database::takes_sandboxes(db, node));
+    const bool is_wished = latest && !is_overtaken(sandbox, *latest) &&
+                           latest->wanted == Wanted::running &&
+                           latest->rollback_to == sandbox.rollback_to;
+    is_open = takes || !is_wished;
+    is_placed = takes && is_wished;
+    if (!is_placed) return latest;
+    ++latest->epoch;
+    latest->node = node;
+    TRY(database::update_sandbox(db, *latest, "", now));
+    return latest;
+  }));
+  if (!is_open) failure = {Code::exhausted, fmt::format("node {} is draining or lost", node.str())};
+  if (!is_placed) co_return record;
   const auto restored = co_await restore(*record, from);
   if (!restored) {
     failure = restored.error();

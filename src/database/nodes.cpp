@@ -74,6 +74,12 @@ Result<Grant> renew_lease(Connection& db, const NodeId& id, const Renewal& renew
   return Grant{.lease = lease, .drained = drained};
 }
 
+Result<bool> takes_sandboxes(Connection& db, const NodeId& id) {
+  TRY_LET(rows,
+          db.query("SELECT draining + leaving + fenced FROM nodes WHERE id = $1", {id.str()}));
+  return rows.empty() ? id == local_node() : rows[0].integer(0) == 0;
+}
+
 Result<void> set_draining(Connection& db, const NodeId& id, bool draining) {
   return db.execute("UPDATE nodes SET draining = $2 WHERE id = $1", {id.str(), int64_t{draining}});
 }

@@ -16,6 +16,8 @@ Result<void> record_joined(Connection& db, const NodeId& id, const std::string& 
 // Code::not_found if the node has been removed.
 Result<Grant> renew_lease(Connection& db, const NodeId& id, const Renewal& renewal,
                           std::chrono::milliseconds lease, WallTime now);
+// A replica chooses by what it last saw, so this comes with each placement that it records.
+Result<bool> takes_sandboxes(Connection& db, const NodeId& id);
 Result<void> set_draining(Connection& db, const NodeId& id, bool draining);
 // Whether no sandbox may have a VM there, and nothing there waits to be uploaded.
 Result<bool> is_vacant(Connection& db, const NodeId& id);

@@ -430,9 +430,13 @@ Task<Result<std::unique_ptr<channel::Stream>>> Node::open(SandboxId id, Use use)
   }
   const auto instance = place->second->instance;
   CO_TRY(co_await instance->until_recorded());
+  if (use == Use::visit && instance->activity().visits() >= max_visits) {
+    co_return fail(Code::exhausted, "the sandbox has {} connections to its ports already",
+                   max_visits);
+  }
   CO_TRY_LET(stream, instance->open());
   if (use == Use::report) co_return std::move(stream);
-  co_return instance->activity().track(std::move(stream));
+  co_return instance->activity().track(std::move(stream), use == Use::visit);
 }
 
 }  // namespace airlock::node

@@ -47,7 +47,11 @@ struct Preparation {
 };
 
 // A report, such as its log or its metrics, neither wakes a sandbox nor keeps it from being idle.
-enum class Use { access, report };
+// A visit is a connection to one of its ports: past `max_visits`, Code::exhausted.
+enum class Use { access, report, visit };
+
+// The rest of a channel's streams are left to commands and files, whatever visitors do.
+inline constexpr size_t max_visits = 256;
 
 enum class Purpose {
   run_on,

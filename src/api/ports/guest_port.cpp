@@ -9,24 +9,12 @@ namespace {
 // For a program that takes no input, or says nothing after the last of it. Its client may be gone.
 constexpr Duration stall_time = 5min;
 
-// It holds one of its sandbox's places from before it is connected.
 class GuestPort final : public net::Stream {
  public:
-  GuestPort(Services& services, SandboxId id) : services_(services), id_(std::move(id)) {
-    ++services_.port_connections[id_];
-  }
-  GuestPort(const GuestPort&) = delete;
-  GuestPort& operator=(const GuestPort&) = delete;
-  ~GuestPort() override {
-    if (--services_.port_connections[id_] == 0) services_.port_connections.erase(id_);
-  }
+  GuestPort(Services& services, SandboxId id) : services_(services), id_(std::move(id)) {}
 
   Task<Result<void>> connect(pb::Request request) {
-    if (services_.port_connections[id_] > max_port_connections) {
-      co_return fail(Code::exhausted, "the sandbox has {} connections to its ports already",
-                     max_port_connections);
-    }
-    Guest guest(services_, id_);
+    Guest guest(services_, id_, node::Use::visit);
     auto stream = co_await guest.call(std::move(request));
     if (!stream && means_no_sandbox(stream.error())) stream.error().code = Code::gone;
     if (!stream) co_return Failure(stream.error());

@@ -5,9 +5,6 @@
 
 namespace airlock::api {
 
-// The rest of a channel's streams are left to commands and files, whatever visitors do.
-inline constexpr size_t max_port_connections = 256;
-
 enum class Loopback { reached, hidden };
 
 // A TCP connection to a port of a sandbox that the caller may reach, through its channel.

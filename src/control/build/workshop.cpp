@@ -72,7 +72,11 @@ Task<Result<void>> Workshop::boot(Template source) {
   const Deadline deadline = deadline_in(longest_wait_for_room);
   for (bool is_first = true;; is_first = false) {
     auto booted = co_await try_booting(source);
-    if (booted || booted.error().code != Code::exhausted || !could_fit || steady_now() > deadline) {
+    if (booted) co_return booted;
+    // In a cluster, its disk may have to leave a node that is being drained.
+    const Code code = booted.error().code;
+    const bool is_moving = code == Code::unavailable && parts_.options.replica && source.checkpoint;
+    if ((code != Code::exhausted && !is_moving) || !could_fit || steady_now() > deadline) {
       co_return booted;
     }
     if (is_first) co_await log_.say("waiting for room on the node");

@@ -150,7 +150,8 @@ RIG_TEST(Keys, ARevocationChangesNeitherTheTimeLeftNorThePolicyThatIsShown) {
 RIG_TEST(Keys, AKeyIsKeptFreshWhileTheNodeBoots) {
   co_await rig.stop();
   rig.options.key_lifetime = 30ms;
-  rig.control = must(co_await Control::open(rig.folder / "db", rig.node, rig.options));
+  rig.control = must(co_await Control::open(
+      must(co_await database::Database::open(rig.database.location())), rig.fleet, rig.options));
   rig.now += 1h;
   while (must(co_await rig.control->keys().list()).at(0).confirmed_at != rig.now)
     co_await sleep_for(1ms);
