@@ -111,11 +111,14 @@ Task<Outcome> Steps::resume_on(const Sandbox& sandbox, NodeId node, const Checkp
 
 Task<Outcome> Steps::give_up_resuming(const Sandbox& sandbox, const CheckpointId& from,
                                       Error cause) {
+  // A node keeps nothing of a start that it has refused.
+  const bool may_have_vm = node::is_out_of_reach(cause);
   Error error = co_await offer_another(sandbox, from, std::move(cause));
   if (sandbox.rollback_to && !sandbox.lifecycle.durable && sandbox.head == from) {
     error.message = "its present is dropped, as its durability is none, and " + error.message;
   }
   CO_TRY_LET(after, co_await amend(sandbox, [&](Sandbox& latest, WallTime now) {
+               if (!may_have_vm) latest.node.reset();
                return record_failed_resume(latest, error.message, now);
              }));
   if (!after || is_overtaken(sandbox, *after)) co_return after;

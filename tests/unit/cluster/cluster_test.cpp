@@ -77,6 +77,7 @@ CLUSTER_TEST(ALostNodesSandboxComesBackFromItsUploadAndTheLoserIsFenced) {
   co_await rig.until_record(
       made.id, [](const auto& detail) { return detail.uploaded_state_at.has_value(); });
   rig.a.state[made.id] = 8;
+  rig.a.is_stuck = true;
   co_await rig.lose(rig.a);
 
   const auto back = co_await rig.until_record(made.id, runs_on(rig.b));
@@ -89,7 +90,9 @@ CLUSTER_TEST(ALostNodesSandboxComesBackFromItsUploadAndTheLoserIsFenced) {
 
   // News makes it renew. It gets no lease while it has the old copy.
   const Deadline old_lease = rig.a.lease;
-  rig.a.held.emplace(SandboxId::generate(), node::HeldSandbox{made.id});
+  rig.a.is_stuck = false;
+  while (rig.a.held.size() < 2)
+    rig.a.held.emplace(SandboxId::generate(), node::HeldSandbox{made.id});
   co_await until([&] { return rig.a.lease > old_lease; });
   EXPECT_THAT(rig.a.aside, testing::Contains(made.id));
   EXPECT_THAT(rig.a.held, IsEmpty());

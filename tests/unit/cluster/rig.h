@@ -28,6 +28,7 @@ struct TestNode final : FakeNode {
   Task<Result<StreamPtr>> open(SandboxId, node::Use) override { co_return guest.client->open(); }
 
   Task<Result<void>> set_all_aside() {
+    if (is_stuck) co_return fail(Code::internal, "a VM does not end");
     while (!held.empty()) CO_TRY(co_await set_aside(held.begin()->first, 0));
     co_return ok();
   }
@@ -36,6 +37,7 @@ struct TestNode final : FakeNode {
   channel::Rig guest;
   std::optional<Member> member;
   Deadline lease;
+  bool is_stuck = false;
 };
 
 // Two replicas and two fake nodes, on real links and a real database. The lease is too long to run
@@ -136,7 +138,7 @@ inline Task<void> with_rig(Task<void> (*test)(Rig&)) {
   Rig rig(co_await this_executor);
   const auto body = [&]() -> Task<void> {
     co_await rig.until_both_have(2);
-    co_await test(rig);
+    co_await race(test(rig), rig.a.guest.guest());
   };
   const auto run = [&]() -> Task<void> {
     co_await rig.start();

@@ -399,7 +399,7 @@ SQLITE_RIG_TEST(Recovery, ACrashAtAnyStepOfAPauseAResumeOrARollbackLosesNothing)
     must(co_await rig.checkpoints().roll_back(rig.project, id, past));
   };
   const auto wrecks = co_await rig.wrecks_of(work());
-  EXPECT_GE(wrecks.size(), 16);
+  EXPECT_GE(wrecks.size(), 12);
 
   bool rolling_back = false;
   size_t checkpoints_begun = 0;

@@ -131,6 +131,7 @@ class World {
 
   void record(Step step) {
     switch (step) {
+      case Step::move: RC_FAIL("its node is not being drained");
       case Step::none: break;
       case Step::start: sandbox.state = SandboxState::running; break;
       case Step::time_out:
