@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <iostream>
 
 #include "base/file.h"
 #include "cluster/roster.h"
@@ -258,10 +259,10 @@ Result<bool> compare(const std::string& server, const std::string& folder, size_
   TRY(replace_file(folder + "/key", to_hex(random_bytes(32)), 0600, Durability::survives_process));
   TRY_LET(small, measure(server, folder, nodes / 10, in_care));
   TRY_LET(large, measure(server, folder, nodes, in_care));
-  fmt::print(
+  std::cout << fmt::format(
       "Control on PostgreSQL: p50 (p90) in ms, of {} samples. A replica looks after {} nodes.\n\n",
       samples, in_care);
-  fmt::print(
+  std::cout << fmt::format(
       "| | {} nodes, {} sandboxes | {} nodes, {} sandboxes | Ratio | Target "
       "|\n|---|--:|--:|--:|--:|\n",
       nodes / 10, nodes / 10 * sandboxes_per_node, nodes, nodes * sandboxes_per_node);
@@ -271,13 +272,13 @@ Result<bool> compare(const std::string& server, const std::string& folder, size_
         std::pair("Reconcile round", &Figures::round)}) {
     const double ratio = (large.*row).percentile(50) / (small.*row).percentile(50);
     is_met &= ratio <= target;
-    fmt::print("| {} | {:.2f} ({:.2f}) | {:.2f} ({:.2f}) | {:.2f} | {}{} |\n", name,
-               (small.*row).percentile(50), (small.*row).percentile(90),
-               (large.*row).percentile(50), (large.*row).percentile(90), ratio, target,
-               ratio <= target ? "" : " MISSED");
+    std::cout << fmt::format("| {} | {:.2f} ({:.2f}) | {:.2f} ({:.2f}) | {:.2f} | {}{} |\n", name,
+                             (small.*row).percentile(50), (small.*row).percentile(90),
+                             (large.*row).percentile(50), (large.*row).percentile(90), ratio,
+                             target, ratio <= target ? "" : " MISSED");
   }
-  fmt::print("| Creates and kills a second | {:.0f} | {:.0f} | | |\n", small.creates_per_second,
-             large.creates_per_second);
+  std::cout << fmt::format("| Creates and kills a second | {:.0f} | {:.0f} | | |\n",
+                           small.creates_per_second, large.creates_per_second);
   return is_met;
 }
 
@@ -293,11 +294,11 @@ int main(int count, char** arguments) {
   const char* server = std::getenv("AIRLOCK_TEST_POSTGRES");
   std::string folder = "/var/tmp/airlock-scale-XXXXXX";
   if (server == nullptr || number(1, 1000) < 10 || mkdtemp(folder.data()) == nullptr) {
-    fmt::print(stderr, "usage: see the top of bench/scale.cpp\n");
+    std::cerr << fmt::format("usage: see the top of bench/scale.cpp\n");
     return 2;
   }
   const auto is_met = bench::compare(server, folder, number(1, 1000), number(2, 100));
   std::ignore = remove_tree(folder);
-  if (!is_met) fmt::print(stderr, "scale: {}\n", is_met.error().message);
+  if (!is_met) std::cerr << fmt::format("scale: {}\n", is_met.error().message);
   return is_met && *is_met ? 0 : 1;
 }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "cluster/remote_node.h"
+#include "node/archive_service.h"
 
 namespace airlock::bench {
 

@@ -128,10 +128,9 @@ Task<Result<void>> Patrol::settle(bool at_once) {
   CO_TRY_LET(found, co_await parts_.database->read(&database::list_unsettled));
   const auto earlier = std::exchange(unsettled_, {});
   for (const Sandbox& sandbox : found) {
+    if (parts_.reconciler->is_at_work(sandbox.id)) continue;
     unsettled_.insert(sandbox.id);
-    if ((at_once || earlier.contains(sandbox.id)) && !parts_.reconciler->is_at_work(sandbox.id)) {
-      parts_.reconciler->notice(sandbox.id, {});
-    }
+    if (at_once || earlier.contains(sandbox.id)) parts_.reconciler->notice(sandbox.id, {});
   }
   co_return ok();
 }

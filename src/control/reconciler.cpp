@@ -37,6 +37,9 @@ struct Reconciler::Work {
   Findings findings;
   std::shared_ptr<Attempt> next;  // Asked for, and not yet begun.
   bool urgent = false;            // Somebody waits for `next`.
+  // Of an attempt that was under way when somebody began to wait, and may have taken up their wish.
+  // It is theirs too, unless another step follows.
+  std::optional<Error> inherited;
   Condition changed;
 };
 
@@ -134,8 +137,12 @@ Task<void> Reconciler::work_on(std::shared_ptr<Reconciler> self, SandboxId id) {
     } catch (const std::exception& exception) {
       attempt->outcome = fail(Code::internal, "{}", exception.what());
     }
+    const bool has_failed = !*attempt->outcome;
+    const auto inherited = std::exchange(work.inherited, std::nullopt);
+    if (!has_failed && inherited) attempt->outcome = Failure(*inherited);
     attempt->ended.notify_all();
-    if (*attempt->outcome) continue;
+    if (!has_failed) continue;
+    if (work.urgent) work.inherited = attempt->outcome->error();
 
     const std::string& failure = attempt->outcome->error().message;
     if (std::exchange(last_failure, failure) != failure)
@@ -167,6 +174,7 @@ Task<Outcome> Reconciler::converge(const SandboxId& id, Work& work) {
         continue;
       }
     }
+    work.inherited.reset();
     record = co_await take(step, sandbox, work);
   }
   co_return record;
