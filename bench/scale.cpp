@@ -38,15 +38,17 @@ const auto lease = ClusterSettings().lease;
 constexpr auto multiply = R"(
 CREATE TEMPORARY TABLE fresh AS SELECT substr(md5(n::text), 1, 20) AS id, n, 'n' || n % {1} AS node
   FROM generate_series(1, {0}) n;
-INSERT INTO sandboxes SELECT (jsonb_populate_record(s, jsonb_build_object('id', f.id, 'head', f.id,
-  'access_token', f.id, 'node_id', f.node, 'started_at', s.started_at - f.n))).*
-  FROM fresh f, sandboxes s;
+INSERT INTO sandboxes SELECT copy.* FROM fresh f, sandboxes s, jsonb_populate_record(s,
+  jsonb_build_object('id', f.id, 'head', f.id, 'access_token', f.id, 'node_id', f.node,
+                     'started_at', s.started_at - f.n)) copy;
+ANALYZE sandboxes;
 INSERT INTO sandbox_metadata SELECT f.id, name, value FROM fresh f, sandbox_metadata;
 INSERT INTO sandbox_networks SELECT f.id, policy, revision FROM fresh f, sandbox_networks;
 INSERT INTO sandbox_events SELECT f.id, number, happened_at, message FROM fresh f, sandbox_events;
 INSERT INTO checkpoints (id, project_id, sandbox_id, contents, cause, state, in_history, number,
   taken_at, durable, uploaded_at) SELECT id, project_id, id, 'disk', 'scheduled', 'ready', 1, 1,
   started_at, 1, started_at FROM sandboxes WHERE head IS NOT NULL;
+ANALYZE checkpoints;
 INSERT INTO copies SELECT id, node FROM fresh;
 INSERT INTO archives (id, manifest_key, is_template, begun_at, complete) SELECT id, id, 0, 0, 1 FROM fresh;
 )";

@@ -121,7 +121,7 @@ Task<Outcome> Steps::give_up_resuming(const Sandbox& sandbox, const CheckpointId
                if (!may_have_vm) latest.node.reset();
                return record_failed_resume(latest, error.message, now);
              }));
-  if (!after || is_overtaken(sandbox, *after)) co_return after;
+  if (!after || after->wanted == Wanted::gone || after->trouble != error.message) co_return after;
   co_return Failure(error);
 }
 
