@@ -2,9 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/wait.h>
 
-#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
