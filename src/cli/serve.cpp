@@ -19,7 +19,7 @@
 #include "vault/kms/services.h"
 #include "vmm/choice.h"
 
-// What `airlock serve` does while it is still root. The rest is in service.cpp.
+// What `airlock serve` does while it is still root. The rest is in service/.
 namespace airlock::cli {
 namespace {
 

@@ -394,6 +394,7 @@ CREATE INDEX builds_under_way ON builds (created_at) WHERE status = 'building';
 
 ALTER TABLE checkpoints ADD COLUMN machine TEXT NOT NULL DEFAULT '';
 CREATE INDEX checkpoints_by_project ON checkpoints (project_id);
+CREATE INDEX checkpoints_not_uploaded ON checkpoints (id) WHERE uploaded_at IS NULL;
 
 -- The nodes that may have a checkpoint in their pools.
 CREATE TABLE copies (

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 from chart import LEAST, UNPRIVILEGED, Refused, call, render
 from containers import BRIDGE, Image, Pod, add_bridge, add_network, leave_the_hosts_mounts
-from e2b import SandboxException
 from relay import relay
 
 from support import sdk
@@ -118,12 +117,6 @@ def start_process(sandbox):
     return sdk.run(sandbox, "sleep 9999 >/dev/null 2>&1 & echo $!").stdout.strip()
 
 
-def answers(sandbox):
-    """Until control hears of a crash, it answers that the sandbox is not there."""
-    with contextlib.suppress(SandboxException):
-        return sandbox.files.exists("/")
-
-
 def is_sleeping(sandbox, pid):
     return "sleep" in sdk.run(sandbox, f"cat /proc/{pid}/comm || true").stdout
 
@@ -163,8 +156,7 @@ def test_a_sandbox_outlasts_its_nodes_pod(release, add_node, kind):
     sandbox.files.write("late", "kept")
     node.end("KILL")
     node.start().await_probe("readinessProbe")
-    wait_for(lambda: answers(sandbox), seconds=180)
-    assert sandbox.files.read("late") == "kept"
+    assert sandbox.files.read("late", request_timeout=patience(180)) == "kept"
     assert not is_sleeping(sandbox, pid)
     sandbox.kill()
 
