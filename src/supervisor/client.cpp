@@ -117,7 +117,9 @@ Task<Result<void>> Client::grow_pool() {
 Task<Result<void>> Client::wipe_pool() {
   CO_TRY_LET(pipe, co_await ask_for_descriptor({.operation = Operation::wipe_pool}));
   AsyncFd outcome(co_await this_executor, std::move(pipe));
-  CO_TRY(co_await outcome.wait_readable());
+  // It writes all of the pool's free space.
+  CO_TRY(co_await with_deadline(outcome.wait_readable(), patient_deadline(6h),
+                                "the wipe of the pool has not ended"));
   std::string said(PIPE_BUF, '\0');
   said.resize(std::max<ssize_t>(::read(outcome.get(), said.data(), said.size()), 0));
   if (said == wiped_mark) co_return ok();

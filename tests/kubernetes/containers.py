@@ -1,4 +1,4 @@
-"""Runs a pod of the chart's with crun, as a kubelet would, but with no cgroupfs or seccomp."""
+"""Runs a pod of the chart's with crun, as a kubelet would, but with no cgroup or seccomp."""
 
 import contextlib
 import http.client
@@ -16,14 +16,14 @@ from verify.network import ip, isolate, libc, on_own_thread
 
 CLONE_NEWNS = 0x20000
 BRIDGE = "10.77.0.1"
-# crun refuses a host that has controllers in both versions of cgroups.
-RUNTIME = os.environ.get("AIRLOCK_TEST_RUNTIME", "crun")
 HAS_KVM = bool({"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split()))
 
 
 def leave_the_hosts_mounts():
     assert libc.unshare(CLONE_NEWNS) == 0
     call("mount", "--make-rprivate", "/")
+    # crun supports hosts with one version of cgroups, and some have both. The pods get no cgroup.
+    call("mount", "-t", "cgroup2", "cgroup2", "/sys/fs/cgroup")
 
 
 def add_bridge():
@@ -66,11 +66,6 @@ def device(path):
     }
 
 
-def allow(path):
-    numbers = {name: device(path)[name] for name in ("type", "major", "minor")}
-    return {"allow": True, "access": "rwm", **numbers}
-
-
 def bind(source, destination, read_only):
     options = ["rbind", "ro" if read_only else "rw"]
     return {"type": "bind", "source": str(source), "destination": destination, "options": options}
@@ -87,7 +82,7 @@ class Pod:
         self.network, self.address = network, address
         self.name = folder.name
         self.log = folder / "log"
-        self.runtime = [RUNTIME, f"--root={folder}/runtime"]
+        self.runtime = ["crun", "--cgroup-manager=disabled", f"--root={folder}/runtime"]
         self.id = f"airlock-test-{os.getpid()}-{self.name}"
         self.has_kvm = HAS_KVM
         self.process = None
@@ -196,7 +191,6 @@ class Pod:
             "linux": {
                 "namespaces": namespaces,
                 "devices": [device(each) for each in devices],
-                "resources": {"devices": [{"allow": False, "access": "rwm"}, *map(allow, devices)]},
                 "readonlyPaths": [] if privileged else ["/proc/sys"],
             },
         }

@@ -108,6 +108,31 @@ TEST_F(EmptyDatabase, MigratingAppliesEachStepOnceAndKeepsTheData) {
               ElementsAre(Value(int64_t{7}), Value()));
 }
 
+TEST_F(EmptyDatabase, WhatAMachineHeldBeforeThereWereNodesIsOnItsOwnNode) {
+  must(migrate(db, schema().first(7)));
+  must(db.run_script(R"(
+    INSERT INTO organizations VALUES ('o', 'acme', 0);
+    INSERT INTO projects (id, organization_id, name, created_at) VALUES ('p', 'o', 'one', 0);
+    INSERT INTO sandboxes (id, project_id, template_id, vcpus, memory_mib, disk_mib, access_token,
+                           started_at, wanted, state, epoch, ended_at)
+      VALUES ('runs', 'p', 'base', 1, 256, 256, 'a', 0, 'running', 'running', 1, NULL),
+             ('pausing', 'p', 'base', 1, 256, 256, 'b', 0, 'paused', 'running', 1, NULL),
+             ('paused', 'p', 'base', 1, 256, 256, 'c', 0, 'paused', 'paused', 1, NULL),
+             ('ended', 'p', 'base', 1, 256, 256, 'd', 0, 'gone', 'ended', 1, 5);
+    INSERT INTO checkpoints (id, project_id, sandbox_id, contents, cause, state, taken_at, durable)
+      VALUES ('head', 'p', 'paused', 'full', 'pause', 'ready', 0, 1);
+  )"));
+  must(migrate(db, schema()));
+
+  std::vector<std::string> placed;
+  for (const Sandbox& each : must(list_placed_on(db, local_node())))
+    placed.push_back(each.id.str());
+  EXPECT_THAT(placed, testing::UnorderedElementsAre("runs", "pausing"));
+  const auto head = must(CheckpointId::parse("head"));
+  EXPECT_THAT(must(read_whereabouts(db, head)).holders, ElementsAre(local_node()));
+  EXPECT_THAT(must(list_waiting_uploads(db, local_node())), ElementsAre(head));
+}
+
 TEST_F(EmptyDatabase, AFailedMigrationChangesNothing) {
   const std::array broken = {two_steps[0], Migration{"broken", "ALTER TABLE absent ADD x TEXT"}};
   EXPECT_THAT(migrate(db, broken), FailsWith(Code::internal, "version 2 (\"broken\")"));
