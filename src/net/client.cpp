@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "base/loop_end.h"
 #include "base/text.h"
 #include "net/http1/connection.h"
 #include "net/http1/head.h"
@@ -25,7 +26,7 @@ Task<Result<Response>> fetch_whole(Client client, Request request, size_t body_l
 
 }  // namespace
 
-class Client::Pool {
+class Client::Pool final : public LoopBound, public std::enable_shared_from_this<Pool> {
  public:
   Pool(Address address, std::string host, std::string prefix, Precautions precautions)
       : address_(std::move(address)),
@@ -44,6 +45,7 @@ class Client::Pool {
 
   Task<Result<std::unique_ptr<Connection>>> take() {
     const auto executor = co_await this_executor;
+    if (!std::exchange(has_loop_, true)) notify_at_loop_end(executor, weak_from_this());
     while (!idle_.empty()) {
       auto connection = std::move(idle_.back());
       idle_.pop_back();
@@ -62,8 +64,13 @@ class Client::Pool {
 
   void close_idle() { idle_.clear(); }
 
+  void loop_ends() override {
+    has_loop_ = false;
+    close_idle();
+  }
+
   void give_back(std::unique_ptr<Connection> connection) {
-    if (idle_.size() < max_idle_connections) idle_.push_back(std::move(connection));
+    if (has_loop_ && idle_.size() < max_idle_connections) idle_.push_back(std::move(connection));
   }
 
  private:
@@ -73,6 +80,7 @@ class Client::Pool {
   std::optional<TlsTrust> trust_;
   Vetting vet_;
   Fd given_;
+  bool has_loop_ = false;
   std::vector<std::unique_ptr<Connection>> idle_;
 };
 

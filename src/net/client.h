@@ -42,7 +42,7 @@ struct Precautions {
 };
 
 // HTTP/1.1 to one server. It keeps connections for later calls, and never repeats a request.
-// Once used, it must not outlive the event loop.
+// Those are closed when the event loop ends, which it may outlive.
 class Client {
  public:
   // "http://host:port" or "https://host", with an optional path that goes before every target.

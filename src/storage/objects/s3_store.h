@@ -9,7 +9,7 @@
 namespace airlock::storage {
 
 // Nothing is sent before the first call. Refused credentials and a missing bucket count as a store
-// that is out of reach. Once used, it must not outlive the event loop.
+// that is out of reach.
 Result<std::shared_ptr<ObjectStore>> open_s3_store(s3::Bucket bucket, s3::Retries retries = {});
 
 }  // namespace airlock::storage

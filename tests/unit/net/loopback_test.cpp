@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -8,6 +9,7 @@
 
 #include "base/async_fd.h"
 #include "base/condition.h"
+#include "base/file.h"
 #include "base/on_exit.h"
 #include "base/random.h"
 #include "net/client.h"
@@ -358,6 +360,18 @@ ASYNC_TEST(Client, KeepsAGivenSocketForCallAfterCall) {
               FailsWith(Code::timeout, "in time"));
   EXPECT_THAT(co_await client.fetch({}, patient_deadline(60s)),
               FailsWith(Code::unavailable, "closed"));
+}
+
+TEST(Client, MayOutliveItsEventLoop) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), 0);
+  const Fd server(ends[0]);
+  auto client = Client::over(Fd(ends[1]));
+  must(write_all(server.get(), "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi"));
+  EXPECT_EQ(must(run_loop(client.fetch({}, deadline_in(1min)))).body, "hi");
+
+  pollfd hung_up{.fd = server.get(), .events = POLLRDHUP};
+  EXPECT_EQ(poll(&hung_up, 1, 0), 1);
 }
 
 ASYNC_TEST(Client, DoesNotUseAConnectionThatTheServerClosed) {
