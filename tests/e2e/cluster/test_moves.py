@@ -7,7 +7,7 @@ import pytest
 from ledger import await_upload_since, stated_losses, uploaded_state_at
 
 from support.envd import Envd
-from support.waiting import eventually, wait_for
+from support.waiting import eventually, patience, wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.heavy]
 
@@ -95,3 +95,21 @@ def test_a_paused_sandbox_resumes_elsewhere_with_its_processes_and_its_nodes_dis
     first.start()
     assert {each["id"] for each in cluster.listed_nodes()} == {each.id for each in cluster.nodes}
     assert first.id != first_id
+
+
+def test_a_node_that_is_stopped_hands_over_its_sandbox_and_takes_new_ones_on_its_return(
+    cluster, small
+):
+    sandbox = cluster.create(**small)
+    node = cluster.node_of(sandbox)
+    count = start_counter(cluster, sandbox)
+    pid, _ = count()
+
+    node.run(cluster.airlock, "stop", "--data-dir", node.data)
+    assert node.process.wait(patience()) == 0, node.log_tail()
+    assert not node.processes()
+    assert count() == [pid, "2"]
+    assert cluster.node_of(sandbox) is cluster.other_than(node)
+
+    node.start()
+    node.await_state("ready")
