@@ -97,9 +97,6 @@ class ObjectCopy {
   Result<void> outcome_;
 };
 
-// The stores end with the event loop.
-Task<Result<Objects>> copy_objects(ObjectCopy copy) { co_return co_await copy.run(); }
-
 Result<Settings> settings_of_target(const Layout& layout, const ServeOptions& options) {
   TRY_LET(settings, gather_settings(layout, options));
   if (!database::is_postgres_url(settings.database) || settings.object_store.empty()) {
@@ -134,25 +131,13 @@ Result<void> check_complete(const std::vector<std::string>& needed, const Object
   return ok();
 }
 
-Result<std::map<std::string, std::string>> read_shared_values(const Layout& layout) {
-  std::map<std::string, std::string> values;
-  for (const auto& [name, path] : {std::pair("gateway authority", layout.certificate_authority()),
-                                   std::pair("access", layout.access())}) {
-    if (!exists(path)) continue;
-    TRY_LET(text, read_file(path));
-    values[name] = std::move(text);
-  }
-  return values;
-}
-
 // With a node's id, the server no longer starts on SQLite. So the id is there whenever the rows may
 // be in PostgreSQL.
 Result<int64_t> hand_over(const Layout& layout, database::Connection& sqlite,
                           database::Connection& postgres) {
-  TRY_LET(values, read_shared_values(layout));
   const bool had_id = exists(layout.node_id());
   TRY(replace_file(layout.node_id(), "local\n", 0600, Durability::survives_power_loss));
-  auto rows = database::copy_database(sqlite, postgres, values);
+  auto rows = database::copy_database(sqlite, postgres);
   if (rows) return rows;
   if (postgres.setback() == database::Setback::outage) {
     rows.error().message += "; run this again: if it finds rows there, then all have arrived";
@@ -210,9 +195,16 @@ Result<void> migrate(const Layout& layout, const ServeOptions& options,
   TRY(database::check_unused(*postgres).map_error(of_target));
   TRY_LET(sqlite, database::open_sqlite(layout.database()));
   TRY_LET(holdings, database::read_holdings(*sqlite));
+  if (!holdings.has_authority) {
+    return fail(
+        Code::conflict,
+        "start and stop this release's server on {} once, so that it stores what replicas need",
+        layout.root);
+  }
 
   // The rows go last, as all before them can be done again.
-  TRY_LET(copies, run_loop(copy_objects({std::move(old_store), std::move(new_store)})));
+  ObjectCopy objects(std::move(old_store), std::move(new_store));
+  TRY_LET(copies, run_loop(objects.run()));
   TRY(check_complete(holdings.objects, copies, objects_from.has_value()));
   TRY_LET(rows, hand_over(layout, *sqlite, *postgres).map_error(of_target));
   tell(fmt::format("copied {} rows to {}", rows, database::without_secrets(target.database)));

@@ -290,7 +290,10 @@ Result<void> read_database(Value value, Settings& settings) {
 
 Result<void> read_replicas(Value value, Settings& settings) {
   TRY_LET(texts, texts_of(value));
-  for (const auto& text : texts) TRY(check_address(text));
+  if (!std::ranges::all_of(texts,
+                           [](const auto& text) { return check_address(text).has_value(); })) {
+    return fail(Code::invalid_argument, R"(must be hosts with ports, such as ["control:7071"])");
+  }
   settings.cluster.control = std::move(texts);
   return ok();
 }
@@ -404,6 +407,8 @@ std::string suggestion_for(std::string_view unknown, Value value) {
       const size_t of_whole = edit_distance(unknown, section);
       return std::pair(std::min(of_whole, edit_distance(unknown, last_part(section))), of_whole);
     }
+    if (!section_of(unknown).empty() && key.name.starts_with(unknown))
+      return std::pair(size_t{0}, size_t{0});
     const size_t of_last_part = edit_distance(last_part(unknown), last_part(key.name));
     const bool unlike = 2 * of_last_part > last_part(unknown).size();
     return std::pair(unlike ? SIZE_MAX : of_last_part, edit_distance(unknown, key.name));

@@ -52,9 +52,8 @@ Task<Outcome> converse(channel::Stream& stream, Message request) {
   co_return Outcome(tl::in_place, Failure(std::move(error)));
 }
 
-Task<Outcome> make_call(Dialer& dialer, Message request, std::optional<Duration> limit) {
-  return with_deadline(open_and_converse(dialer, std::move(request)),
-                       limit ? patient_deadline(*limit) : Deadline::max(),
+Task<Outcome> make_call(Dialer& dialer, Message request, Duration limit) {
+  return with_deadline(open_and_converse(dialer, std::move(request)), patient_deadline(limit),
                        "it did not answer in time");
 }
 

@@ -20,7 +20,6 @@ Message reply_of(Result<json::value> outcome);
 // The outer error is the transport's, and the inner one the callee's.
 using Outcome = Result<Result<json::value>>;
 Task<Outcome> converse(channel::Stream& stream, Message request);
-// With no limit, it lasts as long as its link.
-Task<Outcome> make_call(Dialer& dialer, Message request, std::optional<Duration> limit);
+Task<Outcome> make_call(Dialer& dialer, Message request, Duration limit);
 
 }  // namespace airlock::cluster

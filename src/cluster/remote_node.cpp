@@ -6,9 +6,10 @@
 namespace airlock::cluster {
 namespace {
 
-constexpr std::optional<Duration> brief = 1min;
-// These have deadlines on the node, and are cut when it is lost.
-constexpr std::optional<Duration> lengthy;
+constexpr Duration brief = 1min;
+// These have deadlines on the node, and are cut when it is lost, but a hung node may never be.
+constexpr Duration lengthy = 1h;
+constexpr Duration for_any_size = 12h;
 
 class LinkedNode final : public RemoteNode, private node::ArchiveService {
  public:
@@ -20,7 +21,7 @@ class LinkedNode final : public RemoteNode, private node::ArchiveService {
   Deadline last_miss() const override { return last_miss_; }
 
   Task<Result<void>> start(node::StartSandbox sandbox) override {
-    return result_of<void>(call(request_for("start", sandbox), lengthy));
+    return result_of<void>(call(request_for("start", sandbox), for_any_size));
   }
   Task<Result<node::Preparation>> prepare_template(TemplateId id, Size size) override {
     return result_of<node::Preparation>(call(request_for("prepare_template", id, size), brief));
@@ -52,7 +53,7 @@ class LinkedNode final : public RemoteNode, private node::ArchiveService {
     return result_of<bool>(call(request_for("has_changed", id, epoch, contents), lengthy));
   }
   Task<Result<void>> prepare(SandboxId id, node::Origin origin) override {
-    return result_of<void>(call(request_for("prepare", id, origin), lengthy));
+    return result_of<void>(call(request_for("prepare", id, origin), for_any_size));
   }
   Task<Result<std::optional<int>>> percent_fetched(SandboxId id) override {
     return result_of<std::optional<int>>(call(request_for("percent_fetched", id), brief));
@@ -67,7 +68,7 @@ class LinkedNode final : public RemoteNode, private node::ArchiveService {
     return result_of<void>(call(request_for("set_checkpoint_aside", id), brief));
   }
   Task<Result<void>> wipe_free_space() override {
-    return result_of<void>(call(request_for("wipe_free_space"), lengthy));
+    return result_of<void>(call(request_for("wipe_free_space"), for_any_size));
   }
   Task<Result<NodeStatus>> status() override {
     return result_of<NodeStatus>(call(request_for("status"), brief));
@@ -79,7 +80,7 @@ class LinkedNode final : public RemoteNode, private node::ArchiveService {
     if (!stream) co_return miss(stream.error());
     const auto outcome =
         co_await with_deadline(converse(**stream, request_for("open", id, use)),
-                               patient_deadline(*brief), "it did not answer in time");
+                               patient_deadline(brief), "it did not answer in time");
     if (!outcome) co_return miss(outcome.error());
     CO_TRY(*outcome);
     co_return relayed(std::move(*stream));
@@ -87,16 +88,16 @@ class LinkedNode final : public RemoteNode, private node::ArchiveService {
 
  private:
   Task<Result<void>> upload(node::Upload job) override {
-    return result_of<void>(call(request_for("upload", job), lengthy));
+    return result_of<void>(call(request_for("upload", job), for_any_size));
   }
   Task<Result<void>> verify(CheckpointId id, node::ArchiveAccess access) override {
-    return result_of<void>(call(request_for("verify", id, access), lengthy));
+    return result_of<void>(call(request_for("verify", id, access), for_any_size));
   }
   Task<Result<void>> remove_object(std::string key) override {
     return result_of<void>(call(request_for("remove_object", key), lengthy));
   }
 
-  Task<Result<json::value>> call(Message request, std::optional<Duration> limit) {
+  Task<Result<json::value>> call(Message request, Duration limit) {
     auto outcome = co_await make_call(dialer_, std::move(request), limit);
     if (!outcome) co_return miss(outcome.error());
     co_return std::move(*outcome);

@@ -162,11 +162,14 @@ Task<Result<void>> Roster::give_up_nodes() {
     if (member.silence.length() > time_until_lost(lease)) overdue.push_back(record);
   }
   const bool holds_back = !may_give_up_nodes(silent, counted);
-  if (std::exchange(is_holding_back_, holds_back) != holds_back && holds_back) {
+  const bool has_held_back = std::exchange(is_holding_back_, holds_back);
+  if (holds_back && !has_held_back) {
     log::error("{} of {} nodes are silent, so none is given up; `airlock node rm` does that",
                silent, counted);
   }
-  if (holds_back) co_return ok();
+  // When a partition heals, the first nodes to come back must not condemn the rest.
+  if (has_held_back && !holds_back) forget_silences();
+  if (holds_back || has_held_back) co_return ok();
 
   for (size_t at = 0; at < std::min(overdue.size(), max_losses_per_round(counted)); ++at) {
     const NodeRecord& record = overdue[at];

@@ -15,10 +15,14 @@ namespace {
 
 using database::Connection;
 
+Result<void> check_not_lost(Connection& db, const NodeId& node) {
+  TRY_LET(record, database::find_node(db, node));
+  return record && record->lost ? fail(Code::forbidden, "node {} is lost", node.str()) : ok();
+}
+
 // An archive that is no checkpoint's is that of a built-in template, which any node may upload.
 Result<void> check_holder(Connection& db, const NodeId& node, const CheckpointId& archive) {
-  TRY_LET(record, database::find_node(db, node));
-  if (record && record->lost) return fail(Code::forbidden, "node {} is lost", node.str());
+  TRY(check_not_lost(db, node));
   const auto whereabouts = database::read_whereabouts(db, archive);
   if (!whereabouts && whereabouts.error().code == Code::not_found) return ok();
   TRY(whereabouts);
@@ -133,8 +137,10 @@ Task<Result<void>> Desk::complete(CheckpointId archive, std::vector<std::string>
 }
 
 Task<Result<void>> Desk::report_damage(std::string pack) {
-  return parts_.database->write(
-      [pack](Connection& db) { return database::report_damage(db, pack); });
+  return parts_.database->write([pack, node = node_](Connection& db) -> Result<void> {
+    TRY(check_not_lost(db, node));
+    return database::report_damage(db, pack);
+  });
 }
 
 Task<Result<std::vector<CheckpointId>>> Desk::list_evictable() {

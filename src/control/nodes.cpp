@@ -65,8 +65,9 @@ Task<Result<void>> Nodes::set_draining(std::string node, bool draining) {
 Task<Result<void>> Nodes::remove(std::string node) {
   const auto look = [&](Connection& db) { return require_node(db, node, true); };
   CO_TRY_LET(first, co_await database_->read(look));
-  const auto is_alive =
-      fail(Code::conflict, "node {} holds a lease: run `airlock stop` on it first", first.name);
+  const auto is_alive = fail(
+      Code::conflict, "node {} holds a lease: run `airlock stop` on it, and let the lease run out",
+      first.name);
   // Only our own clock says for certain that its lease is over.
   if (!first.lost) {
     if (now_() - first.seen_at < first.lease) co_return is_alive;

@@ -7,8 +7,6 @@
 namespace airlock::control {
 namespace {
 
-using database::Connection;
-
 constexpr size_t max_creates_under_way = 1024;
 
 void merge(Findings& known, Findings news) {

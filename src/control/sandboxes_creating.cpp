@@ -184,6 +184,10 @@ Task<Result<std::vector<Result<Sandbox>>>> Sandboxes::fork(ProjectId project, Sa
   }
   if (request.timeout) CO_TRY(check_timeout("timeout", *request.timeout));
   CO_TRY_LET(source, co_await parts_.find_at_rest(project, id));
+  // It is counted again with the children, but by then there is a checkpoint.
+  CO_TRY(co_await parts_.database->read([&](Connection& db) {
+    return database::check_room_for(db, project, request.count, source.shape);
+  }));
   CO_TRY_LET(checkpoint, co_await parts_.present_of(source, Contents::full, Cause::fork));
 
   const Template original{.id = source.template_id,

@@ -200,7 +200,10 @@ Task<Outcome> Steps::pause(const Sandbox& sandbox) {
   if (taken) co_return co_await read(sandbox.id);
 
   // If the VM has died, that is heard of by itself.
-  std::ignore = co_await fleet_.node(sandbox.node.value()).carry_on(sandbox.id, sandbox.epoch);
+  const auto thawed =
+      co_await fleet_.node(sandbox.node.value()).carry_on(sandbox.id, sandbox.epoch);
+  // It may stand still, so the wish stands too, until the node answers or is lost.
+  if (!thawed && node::is_out_of_reach(thawed.error())) co_return Failure(taken.error());
   CO_TRY_LET(record, co_await amend(sandbox, [&](Sandbox& latest, WallTime) {
                return record_failed_pause(latest, taken.error().message);
              }));
@@ -234,7 +237,16 @@ Task<Outcome> Steps::salvage(const Sandbox& sandbox, std::string death) {
 Task<Result<void>> Steps::end_vm(const Sandbox& sandbox) {
   if (!sandbox.node) co_return ok();
   const auto destroyed = co_await fleet_.node(*sandbox.node).destroy(sandbox.id, sandbox.epoch);
-  co_return destroyed ? ok() : wrap(destroyed.error(), "destroy its VM");
+  if (!destroyed) co_return wrap(destroyed.error(), "destroy its VM");
+
+  // Once the sandbox has no node, whoever reads its egress log would not know which one to ask.
+  const auto last = co_await fleet_.node(*sandbox.node).take_decisions(std::nullopt);
+  if (!last || last->empty()) co_return ok();
+  std::ignore = co_await database_->write_unsynced([&](Connection& db) -> Result<void> {
+    for (const auto& each : *last) TRY(database::add_decisions(db, each.sandbox, each.decisions));
+    return ok();
+  });
+  co_return ok();
 }
 
 Task<Outcome> Steps::release(const Sandbox& sandbox) {

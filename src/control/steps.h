@@ -57,7 +57,7 @@ class Steps {
   Task<Outcome> resume_on(const Sandbox& sandbox, NodeId node, const CheckpointId& from,
                           std::optional<Error>& failure);
   Task<Outcome> give_up_resuming(const Sandbox& sandbox, const CheckpointId& from, Error cause);
-  Task<Outcome> recover_from(const Sandbox& sandbox, const Checkpoint& newest,
+  Task<Outcome> recover_from(const Sandbox& sandbox, const std::vector<Checkpoint>& available,
                              std::string_view cause);
   Task<Result<void>> start_vm(const Sandbox& sandbox, std::optional<node::Origin> origin,
                               bool is_template);

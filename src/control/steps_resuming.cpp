@@ -43,19 +43,30 @@ Task<Result<std::vector<Checkpoint>>> Steps::find_available(const Sandbox& sandb
   co_return std::move(all);
 }
 
-Task<Outcome> Steps::recover_from(const Sandbox& sandbox, const Checkpoint& newest,
+Task<Outcome> Steps::recover_from(const Sandbox& sandbox, const std::vector<Checkpoint>& available,
                                   std::string_view cause) {
-  const auto reason =
-      fmt::format("{}, and what it did after {} is lost", cause, to_rfc3339(newest.taken_at));
-  return amend(sandbox, [id = newest.id, reason](Sandbox& latest, WallTime now) {
-    return record_crash(latest, id, reason, now);
+  const auto reason = fmt::format("{}, and what it did after {} is lost", cause,
+                                  to_rfc3339(available.front().taken_at));
+  return database_->write([sandbox, available, reason, now = now_()](Connection& db) -> Outcome {
+    TRY_LET(latest, database::find_sandbox(db, sandbox.id));
+    if (!latest || is_overtaken(sandbox, *latest)) return latest;
+    // If their node came back and uploaded them, a later recovery would take up the line that lost.
+    TRY_LET(history, database::list_history(db, sandbox.id));
+    for (const Checkpoint& later : history) {
+      if (later.id == available.front().id) break;
+      if (std::ranges::count(available, later.id, &Checkpoint::id) == 0)
+        TRY(database::drop_from_history(db, later.id));
+    }
+    const std::string event = record_crash(*latest, available.front().id, reason, now);
+    TRY(database::update_sandbox(db, *latest, event, now));
+    return latest;
   });
 }
 
 Task<Outcome> Steps::fall_back(const Sandbox& sandbox) {
   CO_TRY_LET(available, co_await find_available(sandbox));
   const std::string cause = why_missing(sandbox);
-  if (!available.empty()) co_return co_await recover_from(sandbox, available.front(), cause);
+  if (!available.empty()) co_return co_await recover_from(sandbox, available, cause);
   co_return co_await database_->write([&, now = now_()](Connection& db) -> Outcome {
     TRY_LET(latest, database::find_sandbox(db, sandbox.id));
     if (!latest || is_overtaken(sandbox, *latest)) return latest;
@@ -146,7 +157,7 @@ Task<Outcome> Steps::resume(const Sandbox& sandbox) {
   if (!node && node.error().code == Code::not_found && !sandbox.rollback_to) {
     CO_TRY_LET(available, co_await find_available(sandbox));
     if (!available.empty()) {
-      co_return co_await recover_from(sandbox, available.front(), why_missing(sandbox));
+      co_return co_await recover_from(sandbox, available, why_missing(sandbox));
     }
   }
   if (!node) co_return co_await give_up_resuming(sandbox, from, node.error());

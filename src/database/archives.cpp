@@ -196,12 +196,14 @@ Result<std::vector<std::string>> collect_garbage(Connection& db, const Unreferen
                  fmt::format("DELETE FROM archives WHERE id IN (...) AND {} RETURNING manifest_key",
                              is_orphan_sql),
                  found.archives)));
-  TRY(discard(db,
-              db.query("DELETE FROM archives WHERE is_template = 1 "
-                       "AND NOT EXISTS (SELECT 1 FROM archives a WHERE a.root = archives.id) "
-                       "AND begun_at < (SELECT MAX(begun_at) FROM archives WHERE is_template = 1) "
-                       "RETURNING manifest_key",
-                       {})));
+  // Each node uploads its own templates, so one that is not complete is given a day.
+  TRY(discard(
+      db,
+      db.query("DELETE FROM archives WHERE is_template = 1 "
+               "AND NOT EXISTS (SELECT 1 FROM archives a WHERE a.root = archives.id) "
+               "AND begun_at + CASE WHEN complete = 1 THEN 0 ELSE 86400000 END < "
+               "(SELECT MAX(begun_at) FROM archives WHERE is_template = 1) RETURNING manifest_key",
+               {})));
   TRY(discard(db,
               query_each(db,
                          fmt::format("DELETE FROM packs WHERE key IN (...) AND {} RETURNING key",

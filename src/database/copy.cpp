@@ -119,11 +119,12 @@ Result<Holdings> read_holdings(Connection& sqlite) {
           number_in(sqlite.query("SELECT COUNT(*) FROM sandboxes s JOIN checkpoints c "
                                  "ON c.id = s.head WHERE c.uploaded_at IS NULL",
                                  {})));
-  return Holdings{std::move(objects), only_in_pool};
+  TRY_LET(authority,
+          sqlite.query("SELECT 1 FROM cluster_values WHERE name = 'gateway authority'", {}));
+  return Holdings{std::move(objects), only_in_pool, !authority.empty()};
 }
 
-Result<int64_t> copy_database(Connection& sqlite, Connection& postgres,
-                              const std::map<std::string, std::string>& values) {
+Result<int64_t> copy_database(Connection& sqlite, Connection& postgres) {
   const OnExit undo([&] {
     postgres.roll_back();
     sqlite.roll_back();
@@ -147,12 +148,6 @@ Result<int64_t> copy_database(Connection& sqlite, Connection& postgres,
       "UPDATE archive_keys SET disabled = 1 WHERE wrapped_by = 'local' AND scope IN "
       "(SELECT 'project ' || id FROM projects WHERE key_revoked_at IS NOT NULL)",
       {}));
-  for (const auto& [name, value] : values) {
-    TRY(
-        postgres.execute("INSERT INTO cluster_values (name, value) VALUES ($1, $2) "
-                         "ON CONFLICT (name) DO UPDATE SET value = $2",
-                         {name, value}));
-  }
   TRY(postgres.commit());
   return rows;
 }

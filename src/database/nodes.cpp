@@ -59,12 +59,16 @@ Result<void> record_joined(Connection& db, const NodeId& id, const std::string& 
 
 Result<Grant> renew_lease(Connection& db, const NodeId& id, const Renewal& renewal,
                           std::chrono::milliseconds lease, WallTime now) {
-  TRY_LET(renewed, db.query("UPDATE nodes SET beat = beat + 1, fenced = 0, lost = 0, address = $2, "
-                            "status = $3, lease_ms = $4, seen_at = $5, leaving = $6 "
-                            "WHERE id = $1 AND (fenced = 0 OR beat = $7) RETURNING id",
-                            {id.str(), renewal.address, json::serialize(to_json(renewal.status)),
-                             int64_t{lease.count()}, unix_ms(now), int64_t{renewal.leaving},
-                             renewal.cleared_for.value_or(-1)}));
+  // After the setting has been lowered, gateways still hold what is left of the longer lease.
+  TRY_LET(renewed,
+          db.query("UPDATE nodes SET beat = beat + 1, fenced = 0, lost = 0, address = $2, "
+                   "lease_ms = CASE WHEN lease_ms <= $4 OR seen_at + lease_ms - $5 <= $4 "
+                   "THEN $4 WHEN seen_at > $5 THEN lease_ms ELSE seen_at + lease_ms - $5 END, "
+                   "status = $3, seen_at = $5, leaving = $6 "
+                   "WHERE id = $1 AND (fenced = 0 OR beat = $7) RETURNING id",
+                   {id.str(), renewal.address, json::serialize(to_json(renewal.status)),
+                    int64_t{lease.count()}, unix_ms(now), int64_t{renewal.leaving},
+                    renewal.cleared_for.value_or(-1)}));
   if (renewed.empty()) {
     TRY_LET(node, find_node(db, id));
     if (!node) return fail(Code::not_found, "node {} has been removed from the cluster", id.str());

@@ -76,6 +76,17 @@ Result<void> check_running_quota(Connection& db, const ProjectId& project) {
   return check_running(db, project, quota);
 }
 
+Result<void> check_room_for(Connection& db, const ProjectId& project, size_t count, Shape shape) {
+  TRY_LET(quota, read_quota(db, project));
+  TRY(check_stored(db, project, quota));
+  if (!quota.limits_running()) return ok();
+  TRY_LET(usage, read_usage(db, project));
+  const auto& [sandboxes, vcpus, memory_mib] = usage;
+  const auto more = static_cast<int64_t>(count);
+  return check_usage(quota, {sandboxes + more, vcpus + more * shape.vcpus,
+                             memory_mib + more * static_cast<int64_t>(shape.memory_mib)});
+}
+
 Result<void> check_storage_quota(Connection& db, const ProjectId& project) {
   TRY_LET(quota, read_quota(db, project));
   return check_stored(db, project, quota);

@@ -3,6 +3,7 @@
 #include "database/connection.h"
 #include "model/ids.h"
 #include "model/quota.h"
+#include "model/sandbox.h"
 
 // Queries on projects' quotas. Call them inside a transaction: that is what makes a quota hold
 // across replicas. A project with none pays for one look-up.
@@ -18,6 +19,7 @@ Result<int64_t> read_stored_mib(Connection& db, const ProjectId& project);
 // These give Code::exhausted past the quota. The first two come after the change.
 Result<void> charge_creates(Connection& db, const ProjectId& project, size_t count, WallTime now);
 Result<void> check_running_quota(Connection& db, const ProjectId& project);
+Result<void> check_room_for(Connection& db, const ProjectId& project, size_t count, Shape shape);
 Result<void> check_storage_quota(Connection& db, const ProjectId& project);
 
 }  // namespace airlock::database

@@ -62,6 +62,8 @@ def test_a_paused_sandbox_and_a_secret_move_to_postgresql_and_s3(empty_server, h
         assert (server.data / "state/node-id").read_text() == "local\n"
         names = postgres.sql("SELECT name FROM cluster_values ORDER BY name")
         assert names == ["access", "gateway authority"]
+        stored = "".join(postgres.sql("SELECT value FROM cluster_values"))
+        assert server.access["adminKey"] not in stored and "PRIVATE KEY" not in stored
         assert "not empty" in migrate(1)
 
         # So that it all has to come from the new places.
@@ -77,3 +79,8 @@ def test_a_paused_sandbox_and_a_secret_move_to_postgresql_and_s3(empty_server, h
         assert origin.got("Bearer hush")
         assert not database.exists()
         server.clear_and_stop()
+
+        # As another machine would be, which was given the same settings and key file.
+        (server.data / "state/node.key").unlink()
+        refused = server.cli("serve", "--config", config, expect=1, env=server.variables)
+        assert b"another data directory" in refused.stderr

@@ -35,46 +35,45 @@ class Copy : public testing::Test {
 TEST_F(Copy, TakesEveryRowAndOnlyOnce) {
   fill();
   must(check_unused(*to));
-  EXPECT_GT(must(copy_database(*from, *to, {{"access", "text"}})), 3300);
+  EXPECT_GT(must(copy_database(*from, *to)), 3300);
   EXPECT_EQ(must(list_unended(*to)).size(), 1100);
   EXPECT_EQ(must(find_sandbox(*to, sandbox.id)), must(find_sandbox(*from, sandbox.id)));
   EXPECT_EQ(must(read_metadata(*to, sandbox.id)), metadata);
-  EXPECT_EQ(must(to->query("SELECT value FROM cluster_values", {})).at(0).text(0), "text");
   must(migrate(*to, schema()));
 
   EXPECT_THAT(check_unused(*to), FailsWith(Code::conflict, "not empty"));
-  EXPECT_THAT(copy_database(*from, *to, {}), FailsWith(Code::conflict, "not empty"));
+  EXPECT_THAT(copy_database(*from, *to), FailsWith(Code::conflict, "not empty"));
 }
 
 TEST_F(Copy, ThatFailsLeavesNothingAndCanBeRepeated) {
   fill();
   must(migrate(*to, schema()));
   target.sabotage("INSERT", "sandbox_events", "TRUE");
-  EXPECT_THAT(copy_database(*from, *to, {}), FailsWith(Code::internal, "sandbox_events"));
+  EXPECT_THAT(copy_database(*from, *to), FailsWith(Code::internal, "sandbox_events"));
   must(check_unused(*to));
   target.mend();
-  must(copy_database(*from, *to, {}));
+  must(copy_database(*from, *to));
 }
 
 TEST_F(Copy, KeepsARevokedKeyRevoked) {
   fill();
   must(write_wrapped_key(*from, project.id, {"wrapped", "local"}));
   must(record_revoked(*from, project.id, wall_now()));
-  must(copy_database(*from, *to, {}));
+  must(copy_database(*from, *to));
   EXPECT_TRUE(must(find_wrapped_key(*to, project.id))->disabled);
 }
 
 TEST_F(Copy, PassesOverNoTable) {
   fill();
   must(from->run_script("CREATE TABLE unheard_of (x TEXT)"));
-  EXPECT_THAT(copy_database(*from, *to, {}), FailsWith(Code::internal, "unheard_of"));
+  EXPECT_THAT(copy_database(*from, *to), FailsWith(Code::internal, "unheard_of"));
 }
 
 TEST_F(Copy, LeavesAnOlderSourceAsItWas) {
   must(migrate(*from, schema().first(1)));
   must(from->run_script("INSERT INTO admin_keys VALUES ('hash', 1)"));
-  must(read_holdings(*from));
-  must(copy_database(*from, *to, {}));
+  EXPECT_FALSE(must(read_holdings(*from)).has_authority);
+  must(copy_database(*from, *to));
   EXPECT_EQ(must(to->query("SELECT 1 FROM admin_keys", {})).size(), 1);
   EXPECT_EQ(must(from->query("SELECT 1 FROM migrations", {})).size(), 1);
 }

@@ -51,7 +51,12 @@ Task<Result<int>> until_drained(Remote& server, const std::string& name) {
     heard = steady_now();
     CO_TRY_LET(node, find_node(*nodes, name));
     const std::string state = text_of(node, "state");
-    if (state == "drained") co_return 0;
+    if (state == "drained") {
+      const auto is_ready = [](const auto& each) { return text_of(each, "state") == "ready"; };
+      if (std::ranges::none_of(*nodes, is_ready))
+        tell("no other node is ready, so its sandboxes are paused; they wake on access");
+      co_return 0;
+    }
     if (state != "draining" && state != "silent") {
       co_return fail(Code::conflict, "node {} is {}, and was not drained", printable(name),
                      printable(state));

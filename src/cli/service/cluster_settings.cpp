@@ -73,6 +73,13 @@ Result<std::string> read_cluster_token(const Settings& settings) {
               cluster::min_token_length);
 }
 
+Result<net::KeyPair> node_keys(const Layout& layout) {
+  TRY_LET(fresh, net::make_key_pair());
+  auto keys = read_or_keep(layout.node_key(), fresh.private_key).and_then(net::key_pair_of);
+  if (!keys) return wrap(keys.error(), "read {}", layout.node_key());
+  return keys;
+}
+
 Result<cluster::MemberConfig> member_config(const Layout& layout, const Settings& settings,
                                             std::string token, net::Listener listener) {
   if (!exists(layout.node_id()) && exists(layout.database())) {
@@ -83,9 +90,7 @@ Result<cluster::MemberConfig> member_config(const Layout& layout, const Settings
   TRY_LET(text, read_or_keep(layout.node_id(), NodeId::generate().str() + "\n"));
   const auto id = NodeId::parse(trim(text));
   if (!id) return wrap(id.error(), "read {}", layout.node_id());
-  TRY_LET(fresh, net::make_key_pair());
-  const auto keys = read_or_keep(layout.node_key(), fresh.private_key).and_then(net::key_pair_of);
-  if (!keys) return wrap(keys.error(), "read {}", layout.node_key());
+  TRY_LET(keys, node_keys(layout));
 
   const auto& advertised = settings.cluster.advertise;
   const net::Address& bound = listener.address;
@@ -93,7 +98,7 @@ Result<cluster::MemberConfig> member_config(const Layout& layout, const Settings
   const auto listened = is_everywhere ? fmt::format(":{}", bound.port) : bound.str();
   return cluster::MemberConfig{*id,
                                settings.node_name.empty() ? host_name() : settings.node_name,
-                               *keys,
+                               keys,
                                std::move(token),
                                settings.cluster.control,
                                advertised.empty() ? listened : advertised,

@@ -16,6 +16,9 @@ Result<void> check_role(std::string_view role, const Settings& settings);
 // Before root is given up, as the file may be root's alone.
 Result<std::string> read_cluster_token(const Settings& settings);
 
+// Makes them if there are none. After root is given up.
+Result<net::KeyPair> node_keys(const Layout& layout);
+
 // Makes the node's id and key, if it has none. After root is given up.
 Result<cluster::MemberConfig> member_config(const Layout& layout, const Settings& settings,
                                             std::string token, net::Listener listener);

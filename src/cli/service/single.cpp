@@ -1,8 +1,11 @@
 #include "api/api.h"
+#include "base/log.h"
 #include "cli/service/roles.h"
+#include "cli/service/succession.h"
 #include "control/desk.h"
 #include "control/fleet.h"
 #include "database/database.h"
+#include "database/postgres.h"
 
 namespace airlock::cli {
 namespace {
@@ -13,7 +16,9 @@ class Single {
       : daemon_(daemon), machine_(machine), fleet_(machine.node()) {}
 
   Task<Result<void>> run(std::string location, control::Options options) {
+    is_on_postgres_ = database::is_postgres_url(location);
     CO_TRY_LET(database, co_await database::Database::open(std::move(location)));
+    database_ = database;
     CO_TRY_LET(control, co_await control::Control::open(database, fleet_, std::move(options)));
     control_ = control;
     desk_ = control_->desk_for(local_node());
@@ -35,6 +40,7 @@ class Single {
       co_return fail(Code::conflict,
                      "this database is a cluster's: start with --role control or --role node");
     }
+    if (is_on_postgres_) CO_TRY(co_await claim_shared_database(*database_, daemon_.layout()));
     CO_TRY(co_await publish_access());
     CO_TRY(co_await machine_.node().bring_up(*desk_));
     CO_TRY(co_await control_->start());
@@ -46,7 +52,12 @@ class Single {
   }
 
   Task<Result<void>> publish_access() {
-    return daemon_.publish_access([this](Access known) { return renew_keys(std::move(known)); });
+    CO_TRY(co_await daemon_.publish_access(
+        [this](Access known) { return renew_keys(std::move(known)); }));
+    const auto stored = co_await store_for_replicas(*database_, daemon_.layout());
+    if (!stored)
+      log::warn("store the keys for a later move to a cluster: {}", stored.error().message);
+    co_return ok();
   }
 
   Task<Result<Access>> renew_keys(Access known) {
@@ -65,6 +76,8 @@ class Single {
   Daemon& daemon_;
   Machine& machine_;
   control::OneNode fleet_;
+  bool is_on_postgres_ = false;
+  std::shared_ptr<database::Database> database_;
   std::shared_ptr<control::Control> control_;
   std::unique_ptr<control::Desk> desk_;
 };

@@ -66,6 +66,7 @@ TEST(Settings, AnUnknownKeyNamesItsLineAndTheNearestKey) {
   EXPECT_THAT(parse_settings("[pool]\nvmm = 'qemu'"), refused(R"("vmm" above any [section])"));
   EXPECT_THAT(parse_settings("[pool]\nxyz = true"), refused(R"("base" under [pool])"));
   EXPECT_THAT(parse_settings("[storge]"), refused("did you mean [storage]?"));
+  EXPECT_THAT(parse_settings("cluster.token = 'a'"), refused(R"("token_file" under [cluster])"));
   EXPECT_THAT(parse_settings("pool = 2"), refused("write [pool]"));
   EXPECT_THAT(parse_settings(R"("\u001b[2J" = 1)"), refused(R"("\x1b[2J" is unknown)"));
 }

@@ -1,3 +1,4 @@
+#include "database/checkpoints.h"
 #include "unit/cluster/rig.h"
 
 namespace airlock::cluster {
@@ -98,6 +99,61 @@ CLUSTER_TEST(ALostNodesSandboxComesBackFromItsUploadAndTheLoserIsFenced) {
   EXPECT_THAT(rig.a.held, IsEmpty());
 }
 
+CLUSTER_TEST(CheckpointsThatARecoveryHasPassedOverLeaveTheHistory) {
+  const auto made = co_await rig.create(rig.one);
+  auto& checkpoints = rig.one.control().checkpoints();
+  const auto kept = must(co_await checkpoints.take(rig.project, made.id, Contents::full));
+  co_await rig.until_record(
+      made.id, [](const auto& detail) { return detail.uploaded_state_at.has_value(); });
+  const Checkpoint later{CheckpointId::generate(), rig.project, made.id};
+  const auto database = rig.one.control().parts().database;
+  must(co_await database->write([&](database::Connection& db) {
+    must(database::insert_checkpoint(db, later));
+    return database::record_taken(db, later, std::nullopt, "");
+  }));
+  co_await rig.lose(rig.a);
+  co_await rig.until_record(made.id, runs_on(rig.b));
+  const auto history = must(co_await database->read(
+      [&](database::Connection& db) { return database::list_history(db, made.id); }));
+  EXPECT_THAT(history, testing::ElementsAre(testing::Field(&Checkpoint::id, kept.id)));
+}
+
+CLUSTER_TEST(APauseThatLosesItsNodeMidwayIsSeenThrough) {
+  const auto made = co_await rig.create(rig.one);
+  rig.a.checkpoint_failure = Error{Code::unavailable, "the reply was lost"};
+  rig.a.drops_a_thaw = true;
+  std::ignore = co_await rig.one.control().sandboxes().pause(rig.project, made.id, {});
+  co_await rig.until_record(
+      made.id, [](const auto& detail) { return detail.sandbox.state == SandboxState::paused; });
+}
+
+ASYNC_TEST(Roster, GivesTheLastNodesTheirTimeWhenAPartitionHeals) {
+  constexpr auto lease = 500ms;
+  const TestDatabase storage;
+  const auto database = must(co_await database::Database::open(storage.location()));
+  Roster roster(database, ReplicaId::generate(), lease,
+                [](const NodeId& id, Dialer::Locate locate) {
+                  return remote_node(id, net::TlsTrust(), std::move(locate));
+                });
+  const std::array nodes = {NodeId::generate(), NodeId::generate()};
+  for (const NodeId& id : nodes) {
+    must(co_await database->write(
+        [&](auto& db) { return database::record_joined(db, id, "n", "", wall_now()); }));
+    must(co_await roster.renew(id, {.cleared_for = 0}));
+  }
+  for (const Deadline healed = deadline_in(2 * lease); steady_now() < healed;) {
+    must(co_await roster.look());
+  }
+  must(co_await roster.renew(nodes[0], {}));
+  const Deadline healed = steady_now();
+  while (roster.all().size() == 2) {
+    must(co_await roster.renew(nodes[0], {}));
+    must(co_await roster.look());
+  }
+  EXPECT_GT(steady_now() - healed, lease);
+  EXPECT_THAT(roster.all(), testing::ElementsAre(nodes[0]));
+}
+
 CLUSTER_TEST(ANodeGetsKeysAndSecretsOnlyForItsOwnSandboxes) {
   const auto made = co_await rig.create(rig.one);
   const auto kept =
@@ -130,6 +186,7 @@ CLUSTER_TEST(AQuotaHoldsAcrossReplicasAndCountsNoPausedSandbox) {
   const auto over = FailsWith(Code::exhausted, "quota is 1 running");
   EXPECT_THAT(co_await sandboxes.create(rig.project, {}), over);
   EXPECT_THAT(co_await sandboxes.fork(rig.project, first.id, {}), over);
+  EXPECT_THAT(rig.a.kept, IsEmpty());
   must(co_await sandboxes.pause(rig.project, first.id, {}));
   co_await rig.create(rig.two);
   EXPECT_THAT(co_await sandboxes.connect(rig.project, first.id, {}), over);

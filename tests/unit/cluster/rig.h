@@ -27,6 +27,12 @@ struct TestNode final : FakeNode {
 
   Task<Result<StreamPtr>> open(SandboxId, node::Use) override { co_return guest.client->open(); }
 
+  Task<Result<void>> carry_on(SandboxId sandbox, Epoch epoch) override {
+    if (!std::exchange(drops_a_thaw, false)) co_return co_await FakeNode::carry_on(sandbox, epoch);
+    checkpoint_failure.reset();
+    co_return fail(Code::unavailable, "it{}", node::out_of_reach);
+  }
+
   Task<Result<void>> set_all_aside() {
     if (is_stuck) co_return fail(Code::internal, "a VM does not end");
     while (!held.empty()) CO_TRY(co_await set_aside(held.begin()->first, 0));
@@ -38,6 +44,7 @@ struct TestNode final : FakeNode {
   std::optional<Member> member;
   Deadline lease;
   bool is_stuck = false;
+  bool drops_a_thaw = false;
 };
 
 // Two replicas and two fake nodes, on real links and a real database. The lease is too long to run

@@ -213,6 +213,31 @@ TEST_F(Queries, OnNodes) {
   EXPECT_TRUE(must(is_vacant(db, node)));
 }
 
+TEST_F(Queries, ALongerLeaseCountsUntilItHasRunOut) {
+  must(record_joined(db, node, "name", "key", now));
+  const auto renew = [&](std::chrono::milliseconds lease, std::chrono::milliseconds after) {
+    EXPECT_EQ(must(renew_lease(db, node, {}, lease, now + after)).lease, lease);
+    return must(find_node(db, node))->lease;
+  };
+  EXPECT_EQ(renew(1h, 0s), 1h);
+  EXPECT_EQ(renew(20s, 10min), 50min);
+  EXPECT_EQ(renew(20s, 9min), 50min);
+  EXPECT_EQ(renew(20s, 59min), 20s);
+  EXPECT_EQ(renew(20s, 0s), 20s);
+}
+
+TEST_F(Queries, ATemplateThatIsBeingUploadedIsNotCollectedForANewerOne) {
+  const ArchiveName slow{CheckpointId::generate()};
+  const auto is_kept_beside_one_begun = [&](std::chrono::milliseconds later) {
+    must(begin_archive(db, {CheckpointId::generate()}, std::nullopt, now + later));
+    must(collect_garbage(db, {}));
+    return must(uploaded_bytes(db, slow.id)).has_value();
+  };
+  must(begin_archive(db, slow, std::nullopt, now));
+  EXPECT_TRUE(is_kept_beside_one_begun(1min));
+  EXPECT_FALSE(is_kept_beside_one_begun(25h));
+}
+
 TEST_F(Queries, OnReplicas) {
   const ReplicaId one = ReplicaId::generate();
   const ReplicaId other = ReplicaId::generate();
