@@ -111,6 +111,7 @@ CLUSTER_TEST(CheckpointsThatARecoveryHasPassedOverLeaveTheHistory) {
     must(database::insert_checkpoint(db, later));
     return database::record_taken(db, later, std::nullopt, "");
   }));
+  rig.a.is_stuck = true;
   co_await rig.lose(rig.a);
   co_await rig.until_record(made.id, runs_on(rig.b));
   const auto history = must(co_await database->read(
