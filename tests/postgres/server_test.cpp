@@ -27,7 +27,7 @@ struct Shared {
   }
   std::unique_ptr<Database> replica(const PostgresLimits& limits = {}) const {
     std::vector<std::unique_ptr<Connection>> readers;
-    for (int i = 0; i < 2; ++i) readers.push_back(connect(limits));
+    while (readers.size() < 2) readers.push_back(connect(limits));
     return std::make_unique<Database>(connect(limits), std::move(readers));
   }
 

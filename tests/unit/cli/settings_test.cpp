@@ -79,7 +79,7 @@ TEST(Settings, ReadsThoseOfACluster) {
   EXPECT_EQ(read.cluster.lease, 5s);
   EXPECT_THAT(parse_settings("database = 'mysql://a:hunter2@db'").error().message,
               testing::Not(testing::HasSubstr("hunter2")));
-  EXPECT_THAT(parse_settings("[cluster]\ncontrol = ['a']"), refused("address and a port"));
+  EXPECT_THAT(parse_settings("[cluster]\ncontrol = ['a']"), refused("control:7071"));
   EXPECT_THAT(parse_settings("[cluster]\nlease = '1s'"), refused("from 2 s"));
 }
 
