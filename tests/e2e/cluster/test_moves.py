@@ -84,7 +84,8 @@ def test_a_paused_sandbox_resumes_elsewhere_with_its_processes_and_its_nodes_dis
     wait_for(lambda: cluster.checkpoints(sandbox)[0]["uploadedAt"], seconds=300)
 
     first.lose_disk()
-    eventually(lambda: cluster.resume(sandbox).expect(201), seconds=120)
+    # A call that gives up leaves its wish, so the next may find it running.
+    wait_for(lambda: cluster.resume(sandbox).status in (200, 201), seconds=120)
     assert cluster.node_of(sandbox) is cluster.other_than(first)
     assert count() == [pid, "2"]
     assert cluster.output(sandbox, "cat file") == "unsynced\n"
