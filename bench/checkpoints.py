@@ -1,19 +1,18 @@
 """Measures what checkpoints and forks cost. docs/performance.md has the method."""
 
 import json
-import statistics
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rig import PROGRAMS, Client, scratch_folder, server, wait_until
+from rig import PROGRAMS, Client, Options, server, wait_until
+from rows import Row, Samples, at_most
 
 MIB = 1 << 20
 WRITTEN_MIB = 16
 ROUNDS = 10
-MAX_STOP_SHARE = 0.2
-MAX_UPLOAD_RATIO = 3
 FORKS, BOOTED = 10, 3
 
 
@@ -40,17 +39,13 @@ class Sandbox:
         return newest()
 
 
-def full_snapshot_ms(data: Path, checkpoint: str) -> float:
+def full_snapshot_ms(data: Path, checkpoint: str) -> Samples:
     command = [str(PROGRAMS / "bare_restore"), str(data), checkpoint]
     times = subprocess.check_output(command, input=b"\n" * 3)
-    return statistics.median(map(float, times.split()))
+    return Samples([float(each) for each in times.split()])
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
-
-
-def measure_checkpoints(client: Client, data: Path) -> bool:
+def measure_checkpoints(client: Client, data: Path) -> Iterator[Row]:
     source = Sandbox(client)
     source.write("in-use", 1024)
     template = client.call("POST", f"{source.e2b}/snapshots", {})["snapshotID"]
@@ -63,23 +58,15 @@ def measure_checkpoints(client: Client, data: Path) -> bool:
         client.call("POST", f"{sandbox.own}/checkpoints")
         taken.append(sandbox.newest_once_uploaded())
 
-    met = True
-    print(f"A checkpoint after {WRITTEN_MIB} MiB were written, on a template with 1 GiB in use")
     for name, each in (("first", taken[0]), ("tenth", taken[-1])):
-        floor = full_snapshot_ms(data, each["checkpointID"])
-        share, uploaded = each["stoppedMs"] / floor, each["uploadedBytes"] / MIB
-        ratio = uploaded / WRITTEN_MIB
-        print(
-            f"{name}: stopped {each['stoppedMs']:.0f} ms / full snapshot {floor:.0f} ms"
-            f" = {share:.3f}, at most {MAX_STOP_SHARE}: {verdict(share <= MAX_STOP_SHARE)}\n"
-            f"{name}: uploaded {uploaded:.1f} MiB = {ratio:.2f} times what was written,"
-            f" at most {MAX_UPLOAD_RATIO}: {verdict(ratio <= MAX_UPLOAD_RATIO)}"
+        stopped, floor = Samples([each["stoppedMs"]]), full_snapshot_ms(data, each["checkpointID"])
+        yield Row(
+            f"The {name} checkpoint's stop", "ms", stopped, "a full snapshot", floor, at_most(0.2)
         )
-        met &= share <= MAX_STOP_SHARE and ratio <= MAX_UPLOAD_RATIO
-    print("All ten, stopped ms:", *(f"{each['stoppedMs']:.0f}" for each in taken))
-    print("All ten, uploaded MiB:", *(f"{each['uploadedBytes'] / MIB:.1f}" for each in taken))
+    uploaded = Samples([each["uploadedBytes"] / MIB for each in taken])
+    written = Samples([WRITTEN_MIB])
+    yield Row("A checkpoint's upload", "MiB", uploaded, "what was written", written, at_most(3))
     client.call("DELETE", sandbox.e2b)
-    return met
 
 
 def memory_mib(client: Client, data: Path, sandboxes: list[str]) -> float:
@@ -99,7 +86,7 @@ def memory_mib(client: Client, data: Path, sandboxes: list[str]) -> float:
     return kibibytes / 1024
 
 
-def measure_forks(client: Client, data: Path) -> bool:
+def measure_forks(client: Client, data: Path) -> Iterator[Row]:
     source = Sandbox(client)
     children = client.call("POST", f"{source.own}/fork", {"count": FORKS})
     client.call("DELETE", source.e2b)
@@ -110,18 +97,11 @@ def measure_forks(client: Client, data: Path) -> bool:
         client.call("POST", f"{each.e2b}/pause", {"memory": False})
         client.call("POST", f"{each.own}/resume")
     booted = memory_mib(client, data, [each.id for each in sandboxes])
-    print(
-        f"{FORKS} idle forks {forked:.0f} MiB / {BOOTED} booted apart {booted:.0f} MiB"
-        f" = {forked / booted:.2f}, below 1: {verdict(forked < booted)}"
-    )
-    return forked < booted
+    name, beside = f"Memory of {FORKS} idle forks", f"{BOOTED} booted apart"
+    yield Row(name, "MiB", Samples([forked]), beside, Samples([booted]), at_most(1))
 
 
-def main() -> int:
-    with scratch_folder() as folder, server(folder, warm_vms=0) as client:
-        met = [each(client, folder / "data") for each in (measure_checkpoints, measure_forks)]
-    return 0 if all(met) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def measure(options: Options) -> Iterator[Row]:
+    with server(options.folder, warm_vms=0) as client:
+        yield from measure_checkpoints(client, client.data)
+        yield from measure_forks(client, client.data)

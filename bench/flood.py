@@ -1,12 +1,12 @@
-"""flood.py AIRLOCK: what an idle gateway costs, and what a guest's flood costs its neighbour."""
+"""What an idle gateway costs, and what a guest's flood costs its neighbour."""
 
 import re
-import shutil
-import statistics
-import sys
-import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
+
+from rig import PROGRAMS, Options
+from rows import Row, Samples, at_most
 
 from verify.server import Guest, Server
 from verify.trial import request
@@ -14,8 +14,6 @@ from verify.world import World
 
 ROUNDS = 5
 REQUESTS = 200
-MOST_IDLE_MIB = 3
-MOST_SLOWDOWN = 1.25
 
 
 def private_mib(pid: int) -> float:
@@ -30,10 +28,10 @@ def time_requests(guest: Guest) -> float:
     )
     if replies.count("END") != REQUESTS:
         raise SystemExit(f"the neighbour was not served: {replies[-200:]!r}")
-    return time.monotonic() - began
+    return (time.monotonic() - began) * 1000
 
 
-def measure(world: World, server: Server) -> bool:
+def measure_on(world: World, server: Server) -> Iterator[Row]:
     noisy, neighbour = (Guest(server, world.policies()["allowlist"]) for _ in range(2))
     idle = private_mib(neighbour.pid_of(".gateway"))
     time_requests(neighbour)
@@ -48,28 +46,18 @@ def measure(world: World, server: Server) -> bool:
         flooding.append(time_requests(neighbour))
         noisy("rest")
 
-    floor, flooded = statistics.median(computing), statistics.median(flooding)
-    print(f"an idle gateway's own memory: {idle:.2f} MiB; at most {MOST_IDLE_MIB}")
-    print(
-        f"{REQUESTS} requests beside a flood: {flooded * 1000:.0f} ms, and beside a busy guest "
-        f"{floor * 1000:.0f} ms: {flooded / floor:.2f}; at most {MOST_SLOWDOWN}"
-    )
-    return idle <= MOST_IDLE_MIB and flooded / floor <= MOST_SLOWDOWN
+    yield Row("An idle gateway's own memory", "MiB", Samples([idle]), target=at_most(3))
+    name, floor = f"{REQUESTS} requests beside a flood", Samples(computing)
+    yield Row(name, "ms", Samples(flooding), "beside a busy guest", floor, at_most(1.25))
 
 
-def main() -> int:
-    folder = Path(tempfile.mkdtemp(prefix="airlock-bench-", dir="/var/tmp"))
-    folder.chmod(0o755)
+def measure(options: Options) -> Iterator[Row]:
+    folder = options.folder
     world = World(folder)
     (folder / "airlock.toml").write_text(world.settings())
-    server = Server(sys.argv[1], [f"--config={folder}/airlock.toml"], folder)
+    server = Server(str(PROGRAMS / "airlock"), [f"--config={folder}/airlock.toml"], folder)
     try:
         server.wait_until_ready()
-        return 0 if measure(world, server) else 1
+        yield from measure_on(world, server)
     finally:
         server.stop()
-        shutil.rmtree(folder)
-
-
-if __name__ == "__main__":
-    sys.exit(main())

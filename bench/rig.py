@@ -7,11 +7,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-PROGRAMS = Path(__file__).resolve().parent.parent / "build" / "bin"
+CHECKOUT = Path(__file__).resolve().parent.parent
+PROGRAMS = CHECKOUT / "build" / "bin"
 SETTINGS = """
 listen = "127.0.0.1:0"
 vmm = "qemu"
@@ -19,6 +21,20 @@ vmm = "qemu"
 disk_snapshot_every = "never"
 checkpoint_every = "never"
 """
+
+
+@dataclass(frozen=True)
+class Options:
+    """What each part is given."""
+
+    # All parts share it, so that only the first server in it boots the template.
+    folder: Path
+    rounds: int
+    envd: Path | None
+
+
+def ms_since(start: float) -> float:
+    return (time.perf_counter() - start) * 1000
 
 
 def wait_until(condition: Callable[[], bool], what: str) -> None:
@@ -34,8 +50,9 @@ class Client:
 
     def __init__(self, data: Path) -> None:
         access = json.loads((data / "state" / "access.json").read_text())
-        self.connection = http.client.HTTPConnection(access["url"].removeprefix("http://"))
-        self.headers = {"X-API-KEY": access["apiKey"], "Content-Type": "application/json"}
+        self.data, self.url, self.key = data, access["url"], access["apiKey"]
+        self.connection = http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=900)
+        self.headers = {"X-API-KEY": self.key, "Content-Type": "application/json"}
 
     def send(self, method: str, path: str, body: object = None) -> http.client.HTTPResponse:
         text = None if body is None else json.dumps(body).encode()
@@ -57,16 +74,28 @@ class Client:
     def status(self) -> Any:
         return self.call("GET", "/airlock/v1/status")
 
+    def kill_all(self) -> None:
+        while page := self.call("GET", "/v2/sandboxes"):
+            for each in page:
+                self.call("DELETE", f"/sandboxes/{each['sandboxID']}")
+
 
 @contextmanager
-def server(folder: Path, warm_vms: int) -> Iterator[Client]:
-    data, settings, log = folder / "data", folder / "airlock.toml", folder / "server.log"
-    settings.write_text(f"{SETTINGS}\n[pool]\nbase = {warm_vms}\n")
+def server(folder: Path, warm_vms: int, more_settings: str = "") -> Iterator[Client]:
+    """Its sandboxes are killed at the end."""
+    data, log = folder / "data", folder / "server.log"
+    settings = {
+        folder / "airlock.toml": f"{SETTINGS}[pool]\nbase = {warm_vms}\n",
+        folder / "more.toml": more_settings,
+    }
+    for path, text in settings.items():
+        path.write_text(text)
+    serve = ["serve", *(f"--config={path}" for path in settings)]
     access = data / "state" / "access.json"
     access.unlink(missing_ok=True)
     airlock = [str(PROGRAMS / "airlock"), "--data-dir", str(data)]
     with log.open("w") as output:
-        process = subprocess.Popen([*airlock, "serve", "--config", str(settings)], stderr=output)
+        process = subprocess.Popen([*airlock, *serve], stderr=output, start_new_session=True)
     try:
         wait_until(lambda: access.exists() or process.poll() is not None, "the server")
         if process.poll() is not None:
@@ -75,7 +104,9 @@ def server(folder: Path, warm_vms: int) -> Iterator[Client]:
         wait_until(client.is_ready, "the template")
         yield client
     finally:
-        subprocess.run([*airlock, "stop"], check=False)
+        with suppress(OSError, SystemExit):
+            Client(data).kill_all()
+        subprocess.run([*airlock, "stop"], stdout=subprocess.DEVNULL, check=False)
         process.wait(60)
 
 

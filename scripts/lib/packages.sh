@@ -39,6 +39,9 @@ test_packages() {
     postgresql "$(browser_packages)"
 }
 
+# The peers that bench/run measures beside.
+bench_packages() { echo crun runsc; }
+
 lint_packages() { echo clang-format-19 "$(clang_tidy_packages)" shellcheck; }
 
 # missing_packages GROUP...: prints those of the groups' packages that are not installed.
