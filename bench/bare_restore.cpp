@@ -1,9 +1,14 @@
-// bare_restore DATA_DIR [CHECKPOINT]: the floors of a create and of a checkpoint.
+// bare_restore DATA_DIR: the VMM with nothing of Airlock's around it, for the benchmarks.
 //
-// For each line on standard input it starts the same QEMU as Airlock would, with the same devices
-// but unjailed, restores the data directory's template, and prints the milliseconds from the spawn
-// to the guest's first reply, which is to a ping. Making the disk, TAP and sockets is not counted.
-// Given a checkpoint it restores that, and prints the time of QEMU's own full snapshot instead.
+// It starts the same QEMU as Airlock would, with the same devices but unjailed. It takes orders on
+// standard input, and answers each with a line that has a pid and milliseconds for each VM:
+//
+//   ping CHECKPOINT COUNT   Restores that many at once. From the first spawn to the guest's reply.
+//   run CHECKPOINT COUNT    The same, to the first output of `echo hello` in a login shell.
+//   snapshot                The time of QEMU's own full snapshot of the newest VM.
+//   end                     Ends every VM, as the end of the input does.
+//
+// Making a VM's disk, TAP and sockets is not counted.
 
 #include <fcntl.h>
 #include <sched.h>
@@ -13,6 +18,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <deque>
 #include <iostream>
 
 #include "base/file.h"
@@ -20,6 +26,8 @@
 #include "base/program.h"
 #include "channel/call.h"
 #include "channel/client.h"
+#include "channel/command.h"
+#include "model/templates/setup.h"
 #include "storage/checkpoints.h"
 #include "supervisor/network.h"
 #include "supervisor/qemu_command.h"
@@ -83,17 +91,32 @@ Task<Result<Fd>> hand_over(std::shared_ptr<Fd> connection) {
   co_return std::move(*connection);
 }
 
-Task<Result<void>> ping(Fd socket) {
-  const auto connection = std::make_shared<Fd>(std::move(socket));
-  const auto client = channel::Client::start(co_await this_executor,
-                                             [connection] { return hand_over(connection); });
-  CO_TRY_LET(stream, client->open());
+Task<Result<Deadline>> ping(channel::Stream& stream) {
   pb::Request request;
   request.mutable_ping();
-  CO_TRY(co_await channel::send_request(*stream, request));
-  CO_TRY(co_await channel::receive_reply(*stream, pb::Reply::kDone));
-  co_return ok();
+  CO_TRY(co_await channel::send_request(stream, request));
+  CO_TRY(co_await channel::receive_reply(stream, pb::Reply::kDone));
+  co_return steady_now();
 }
+
+Task<Result<Deadline>> echo(channel::Stream& stream) {
+  pb::StartProcess start;
+  start.set_user(Setup().user);
+  start.set_end_at_exit(true);
+  start.mutable_command()->set_program("/bin/bash");
+  for (const auto* word : {"-l", "-c", "echo hello"}) start.mutable_command()->add_arguments(word);
+  CO_TRY(co_await channel::start_process(stream, std::move(start)));
+  std::optional<Deadline> printed;
+  CO_TRY(co_await channel::follow_process(stream, [&](std::string_view) -> Task<void> {
+    if (!printed) printed = steady_now();
+    co_return;
+  }));
+  if (!printed) co_return fail(Code::internal, "the command printed nothing");
+  co_return *printed;
+}
+
+// Gives the time of the guest's answer.
+using Question = Task<Result<Deadline>> (*)(channel::Stream&);
 
 // The VM is stopped throughout. The file is not synced, and QEMU's limit on bandwidth is lifted.
 Task<Result<Duration>> time_full_snapshot(Fd control, std::string path) {
@@ -110,42 +133,105 @@ Task<Result<Duration>> time_full_snapshot(Fd control, std::string path) {
   co_return steady_now() - start;
 }
 
-Result<CheckpointId> find_checkpoint(const Layout& layout, const std::string& name) {
-  if (!name.empty()) return CheckpointId::parse(name);
-  TRY_LET(all, storage::list_checkpoints(layout));
-  if (all.size() != 1) return fail(Code::conflict, "there must be exactly one checkpoint");
-  return all[0];
+class BareVm {
+ public:
+  BareVm() = default;
+  BareVm(const BareVm&) = delete;
+  BareVm& operator=(const BareVm&) = delete;
+  ~BareVm() {
+    if (pid_ != 0) {
+      kill(pid_, SIGKILL);
+      waitpid(pid_, nullptr, 0);
+    }
+    if (!own_.empty()) std::ignore = remove_tree(own_);
+  }
+
+  Result<void> prepare(const Layout& layout, const CheckpointId& checkpoint) {
+    TRY_LET(manifest, storage::read_manifest(layout, checkpoint));
+    if (manifest.backend == Backend::firecracker) {
+      return fail(Code::unsupported, "there is no floor for Firecracker yet");
+    }
+    const supervisor::Machine machine{VmId::generate(), manifest.backend, manifest.runtime,
+                                      manifest.shape, checkpoint};
+    own_ = layout.pool() + "/bare-" + machine.id.str();
+    command_ = bare_command(layout, machine, own_);
+    TRY(make_folder(own_, 0700));
+    TRY(reflink(storage::checkpoint_disk(layout, checkpoint), own_ + "/disk", 0600));
+    for (Socket* each : {&control_, &channel_}) {
+      TRY_LET(made, make_socket());
+      *each = std::move(made);
+    }
+    if (unshare(CLONE_NEWNET) != 0) return fail_errno("make a network namespace");
+    TRY_LET(tap, supervisor::make_tap(0));
+    tap_ = std::move(tap);
+    return ok();
+  }
+
+  // The channel stays open afterwards, as that of an idle sandbox does.
+  Task<Result<Deadline>> start_and_ask(Question ask) {
+    CO_TRY_LET(pid, spawn_qemu(command_, control_.listener, channel_.listener, tap_));
+    pid_ = pid;
+    const auto connection =
+        std::make_shared<Fd>(fcntl(channel_.connection.get(), F_DUPFD_CLOEXEC, 0));
+    const auto client = channel::Client::start(co_await this_executor,
+                                               [connection] { return hand_over(connection); });
+    CO_TRY_LET(stream, client->open());
+    co_return co_await with_deadline(ask(*stream), deadline_in(5min), "the guest did not answer");
+  }
+
+  Task<Result<Duration>> snapshot() {
+    return with_deadline(time_full_snapshot(std::move(control_.connection), own_ + "/full"),
+                         deadline_in(5min), "QEMU did not finish its snapshot");
+  }
+
+  std::string report(Duration taken) const {
+    return fmt::format("{} {} ", pid_, std::chrono::duration<double, std::milli>(taken).count());
+  }
+
+ private:
+  std::string own_;
+  std::vector<std::string> command_;
+  Socket control_;
+  Socket channel_;
+  Fd tap_;
+  pid_t pid_ = 0;
+};
+
+Result<std::string> restore(std::deque<BareVm>& vms, const Layout& layout,
+                            const CheckpointId& checkpoint, size_t count, Question ask) {
+  const size_t first = vms.size();
+  while (vms.size() < first + count) TRY(vms.emplace_back().prepare(layout, checkpoint));
+  std::vector<std::optional<Result<Deadline>>> answers(count);
+  Task<void> all = store(vms[first].start_and_ask(ask), answers[0]);
+  for (size_t at = 1; at < count; ++at) {
+    all = both(std::move(all), store(vms[first + at].start_and_ask(ask), answers[at]));
+  }
+  const auto start = steady_now();
+  run_loop(std::move(all));
+  std::string report;
+  for (size_t at = 0; at < count; ++at) {
+    TRY_LET(answered, *answers[at]);
+    report += vms[first + at].report(answered - start);
+  }
+  return report;
 }
 
-Task<Result<Duration>> measure(Layout layout, std::string name) {
-  CO_TRY_LET(checkpoint, find_checkpoint(layout, name));
-  CO_TRY_LET(manifest, storage::read_manifest(layout, checkpoint));
-  if (manifest.backend == Backend::firecracker) {
-    co_return fail(Code::unsupported, "there is no floor for Firecracker yet");
+Result<std::string> obey(std::deque<BareVm>& vms, const Layout& layout, std::string_view order) {
+  if (order == "end") {
+    vms.clear();
+    return "";
   }
-  const supervisor::Machine machine{VmId::generate(), manifest.backend, manifest.runtime,
-                                    manifest.shape, checkpoint};
-  const auto own = layout.pool() + "/bare-" + machine.id.str();
-  CO_TRY(make_folder(own, 0700));
-  OnExit remove_disk([&] { std::ignore = remove_tree(own); });
-  CO_TRY(reflink(storage::checkpoint_disk(layout, checkpoint), own + "/disk", 0600));
-  CO_TRY_LET(control, make_socket());
-  CO_TRY_LET(channel, make_socket());
-  if (unshare(CLONE_NEWNET) != 0) co_return fail_errno("make a network namespace");
-  CO_TRY_LET(tap, supervisor::make_tap(0));
-  auto command = bare_command(layout, machine, own);
-
-  const auto start = steady_now();
-  CO_TRY_LET(pid, spawn_qemu(std::move(command), control.listener, channel.listener, tap));
-  OnExit end_qemu([pid = pid] {
-    kill(pid, SIGKILL);
-    waitpid(pid, nullptr, 0);
-  });
-  CO_TRY(co_await with_deadline(ping(std::move(channel.connection)), deadline_in(60s),
-                                "the guest did not answer"));
-  if (name.empty()) co_return steady_now() - start;
-  co_return co_await with_deadline(time_full_snapshot(std::move(control.connection), own + "/full"),
-                                   deadline_in(5min), "QEMU did not finish its snapshot");
+  if (order == "snapshot" && !vms.empty()) {
+    TRY_LET(taken, run_loop(vms.back().snapshot()));
+    return vms.back().report(taken);
+  }
+  const auto words = split(order, ' ');
+  const size_t count = words.size() == 3 ? parse_integer<size_t>(words[2]).value_or(0) : 0;
+  if (count == 0 || (words[0] != "ping" && words[0] != "run")) {
+    return fail(Code::invalid_argument, "see the top of bench/bare_restore.cpp for its orders");
+  }
+  TRY_LET(checkpoint, CheckpointId::parse(words[1]));
+  return restore(vms, layout, checkpoint, count, words[0] == "ping" ? ping : echo);
 }
 
 }  // namespace
@@ -153,11 +239,12 @@ Task<Result<Duration>> measure(Layout layout, std::string name) {
 
 int main(int argc, char** argv) {
   using namespace airlock;
-  if (argc != 2 && argc != 3) return std::cerr << "usage: bare_restore DATA_DIR [CHECKPOINT]\n", 2;
+  if (argc != 2) return std::cerr << "usage: bare_restore DATA_DIR\n", 2;
   std::signal(SIGPIPE, SIG_IGN);
-  for (std::string line; std::getline(std::cin, line);) {
-    const auto taken = run_loop(measure({argv[1]}, argc == 3 ? argv[2] : ""));
-    if (!taken) return std::cerr << "bare_restore: " << taken.error().message << '\n', 1;
-    std::cout << std::chrono::duration<double, std::milli>(*taken).count() << '\n' << std::flush;
+  std::deque<BareVm> vms;
+  for (std::string order; std::getline(std::cin, order);) {
+    const auto report = obey(vms, {argv[1]}, order);
+    if (!report) return std::cerr << "bare_restore: " << report.error().message << '\n', 1;
+    std::cout << *report << '\n' << std::flush;
   }
 }

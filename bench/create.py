@@ -1,52 +1,78 @@
-"""Creates over HTTP, beside the bare VMM."""
+"""Creates and connects over HTTP, beside the bare VMM and the cheapest request."""
 
-import json
-import subprocess
-import sys
+import itertools
 import time
 from collections.abc import Iterator
 
-from rig import PROGRAMS, Client, Options, ms_since, server, wait_until
+from bare import bare_vmm
+from rig import Client, Options, ms_since, server
 from rows import Row, Samples, at_most
+from sandboxes import Sandbox, template_checkpoint, timed, wait_for_warm_vms
 
-TARGETS = {"hit": at_most(0.05), "miss": at_most(1.1)}
-
-
-def first_output(client: Client, sandbox: str, start: float) -> float:
-    """Runs `echo` in a login shell, as an SDK would."""
-    path = f"/airlock/v1/sandboxes/{sandbox}/exec"
-    with client.send("POST", path, {"command": "echo hello", "stream": True}) as events:
-        times = [ms_since(start) for line in events if "stdout" in json.loads(line)]
-    if not times:
-        sys.exit("the command printed nothing")
-    return times[0]
+CONNECTS_IN_A_ROUND = 10
 
 
-def measure_kind(client: Client, kind: str, rounds: int) -> Iterator[Row]:
-    """The floor and a create take turns, so that a change in the host's load falls on both."""
-    floor, create, output = Samples(), Samples(), Samples()
-    counter, warm_vms = ("poolHits", 1) if kind == "hit" else ("poolMisses", 0)
-    command = [str(PROGRAMS / "bare_restore"), str(client.data)]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0) as bare:
-        assert bare.stdin and bare.stdout
+def create_once(client: Client, counter: str, create: Samples, output: Samples) -> None:
+    before, start = client.status()[counter], time.perf_counter()
+    sandbox = Sandbox.create(client)
+    create.values.append(ms_since(start))
+    output.values.append(sandbox.first_output_ms(start))
+    sandbox.kill()
+    if client.status()[counter] != before + 1:
+        raise ValueError(f"a create was not among the server's {counter}")
+
+
+def measure_hits(client: Client, rounds: int) -> Iterator[Row]:
+    floor, create, output, usual = (Samples() for _ in range(4))
+    template, in_use = template_checkpoint(client), Sandbox.create(client)
+    for _ in range(3):
+        in_use.run("echo hello")
+    with bare_vmm(client.data) as bare:
         for _ in range(rounds):
-            wait_until(lambda: client.status()["warmVms"] == warm_vms, "the warm pool")
-            bare.stdin.write(b"\n")
-            floor.values.append(float(bare.stdout.readline() or sys.exit(1)))
+            wait_for_warm_vms(client, 1)
+            floor.values.append(bare.restore_ms(template, "ping"))
+            usual.values.append(in_use.first_output_ms(time.perf_counter()))
+            create_once(client, "poolHits", create, output)
+    yield Row("Create, pool hit", "ms", create, "bare restore", floor, at_most(0.05))
+    tail, middle = (Samples([create.percentile(share)]) for share in (0.9, 0.5))
+    yield Row("Create, pool hit: p90", "ms", tail, "our p50", middle, at_most(1.4))
+    beside = "the command in a sandbox in use"
+    yield Row("Create to first output, pool hit", "ms", output, beside, usual, at_most(1.25))
 
-            start = time.perf_counter()
-            sandbox = client.call("POST", "/v2/sandboxes", {"templateID": "base"})["sandboxID"]
-            create.values.append(ms_since(start))
-            output.values.append(first_output(client, sandbox, start))
-            client.call("DELETE", f"/sandboxes/{sandbox}")
-    if client.status()[counter] != rounds:
-        sys.exit(f"not every create was a pool {kind}")
-    yield Row(f"Create, pool {kind}", "ms", create, "bare restore", floor, TARGETS[kind])
-    yield Row(f"Create to first output, pool {kind}", "ms", output, "bare restore", floor)
+
+def measure_misses(client: Client, rounds: int) -> Iterator[Row]:
+    floor, floor_output, create, output = (Samples() for _ in range(4))
+    template = template_checkpoint(client)
+    with bare_vmm(client.data) as bare:
+        for number in range(rounds):
+            if number % 4 == 0:
+                floor_output.values.append(bare.restore_ms(template, "run"))
+            floor.values.append(bare.restore_ms(template, "ping"))
+            create_once(client, "poolMisses", create, output)
+    yield Row("Create, pool miss", "ms", create, "bare restore", floor, at_most(1.1))
+    beside = "bare restore and command"
+    yield Row("Create to first output, pool miss", "ms", output, beside, floor_output)
+
+
+def measure_connects(client: Client, rounds: int) -> Iterator[Row]:
+    path = f"/v2{Sandbox.create(client).e2b}/connect"
+
+    def beside_readyz(name: str, timeouts: Iterator[int]) -> Row:
+        floor, ours = Samples(), Samples()
+        for _ in range(rounds * CONNECTS_IN_A_ROUND):
+            floor.values.append(timed(lambda: client.call("GET", "/readyz")))
+            ours.values.append(
+                timed(lambda: client.call("POST", path, {"timeout": next(timeouts)}))
+            )
+        return Row(name, "ms", ours, "GET /readyz", floor, at_most(2))
+
+    yield beside_readyz("Connect", itertools.repeat(300))
+    yield beside_readyz("Connect that extends the timeout", itertools.count(7200))
 
 
 def measure(options: Options) -> Iterator[Row]:
-    for kind in TARGETS:
-        with server(options.folder, warm_vms=1 if kind == "hit" else 0) as client:
-            yield from measure_kind(client, kind, options.rounds)
+    with server(options.folder, warm_vms=1) as client:
+        yield from measure_hits(client, options.rounds)
+    with server(options.folder, warm_vms=0) as client:
+        yield from measure_misses(client, options.rounds)
+        yield from measure_connects(client, options.rounds)

@@ -26,9 +26,15 @@ from rows import Row, Samples
 
 # Each is a module here, with `measure(options: Options) -> Iterator[Row]`.
 PARTS = [
+    "store",
     "create",
+    "containers",
+    "restores",
+    "crowd",
+    "history",
     "checkpoints",
     "flood",
+    "freed",
     "scale",
 ]
 
@@ -91,8 +97,9 @@ def parse_arguments() -> argparse.Namespace:
     add, names = parser.add_argument, ", ".join(PARTS)
     add("--only", action="append", choices=PARTS, metavar="NAME", help=f"run this part: {names}")
     add("--skip", action="append", choices=PARTS, metavar="NAME", help="leave this part out")
-    add("--rounds", type=positive, default=100, metavar="N", help="samples for each quick row")
+    add("--rounds", type=positive, default=40, metavar="N", help="samples for each quick row")
     add("--envd", type=existing, metavar="PATH", help="E2B's envd, for the rows beside it")
+    add("--firecracker", type=existing, metavar="DIR", help="as scripts/kvm-lab takes it")
     add("--json", type=new_file, metavar="FILE", help="write every sample")
     add("--plot", type=new_file, metavar="FILE", help="draw an SVG")
     return parser.parse_args()
@@ -114,7 +121,7 @@ def main() -> int:
 
     print(f"{hardware}\n\n{table.HEAD}", flush=True)
     with scratch_folder() as folder:
-        options = Options(folder, arguments.rounds, arguments.envd)
+        options = Options(folder, arguments.rounds, arguments.envd, arguments.firecracker)
         for part in parts:
             began = time.monotonic()
             for row in run_part(part, options):

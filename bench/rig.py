@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -14,9 +15,12 @@ from typing import Any
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 PROGRAMS = CHECKOUT / "build" / "bin"
-SETTINGS = """
+# scripts/kvm-lab sets both variables.
+VMM = os.environ.get("AIRLOCK_TEST_VMM", "qemu")
+SETTINGS = f"""
 listen = "127.0.0.1:0"
-vmm = "qemu"
+vmm = "{VMM}"
+timeout_scale = {os.environ.get("AIRLOCK_TEST_SLOWDOWN", "1")}
 [lifecycle]
 disk_snapshot_every = "never"
 checkpoint_every = "never"
@@ -31,6 +35,7 @@ class Options:
     folder: Path
     rounds: int
     envd: Path | None
+    firecracker: Path | None
 
 
 def ms_since(start: float) -> float:

@@ -1,0 +1,113 @@
+"""A hundred sandboxes: made 50 at once, then idle, and what calls cost among them."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from bare import bare_vmm
+from rig import Client, Options, server
+from rows import Row, Samples, at_most
+from sandboxes import Sandbox, memory_mib, template_checkpoint, timed
+
+SIZE = {"memoryMB": 256}
+AT_ONCE, BURSTS = 50, 2
+MANY = AT_ONCE * BURSTS
+FEW = MANY // 10
+SETTLING_SECONDS, IDLE_SECONDS = 3, 30
+
+
+def burst(client: Client, times: Samples) -> list[Sandbox]:
+    """Adds the time until the last of them has printed."""
+    starts: list[float] = []
+    barrier = threading.Barrier(AT_ONCE, lambda: starts.append(time.perf_counter()))
+
+    def create_and_run(own: Client) -> tuple[Sandbox, float] | None:
+        barrier.wait()
+        try:
+            sandbox = Sandbox.create(own, **SIZE)
+            return sandbox, sandbox.first_output_ms(starts[0])
+        except (OSError, SystemExit) as error:
+            print(error, file=sys.stderr)
+            return None
+
+    with ThreadPoolExecutor(AT_ONCE) as threads:
+        clients = [Client(client.data) for _ in range(AT_ONCE)]
+        served = list(filter(None, threads.map(create_and_run, clients)))
+    times.failures += AT_ONCE - len(served)
+    times.values.append(max(taken for _, taken in served) / 1000)
+    return [sandbox for sandbox, _ in served]
+
+
+def service_pids(client: Client) -> list[int]:
+    """The server and its supervisor."""
+    pid = int((client.data / "server.lock").read_text())
+    return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+
+
+def cpu_seconds(pids: list[int]) -> float:
+    # The id that clock_getcpuclockid() gives, which Python lacks.
+    return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
+
+
+def idle_shares(*groups: list[int]) -> list[Samples]:
+    """Percent of one core for each group of processes, over the same time."""
+    time.sleep(SETTLING_SECONDS)
+    before = [cpu_seconds(each) for each in groups]
+    time.sleep(IDLE_SECONDS)
+    used = [cpu_seconds(each) - then for each, then in zip(groups, before, strict=True)]
+    return [Samples([100 * each / IDLE_SECONDS]) for each in used]
+
+
+def call_costs(client: Client, sandbox: Sandbox) -> dict[str, Samples]:
+    def repeated(method: str, path: str, body: object = None) -> Samples:
+        return Samples([timed(lambda: client.call(method, path, body)) for _ in range(100)])
+
+    return {
+        "Connect": repeated("POST", f"/v2{sandbox.e2b}/connect", {"timeout": 1}),
+        "List": repeated("GET", "/v2/sandboxes"),
+        "Create and kill": Samples(
+            [timed(lambda: Sandbox.create(client, **SIZE).kill()) for _ in range(9)]
+        ),
+    }
+
+
+def measure_beside_bare(client: Client, template: str) -> Iterator[Row]:
+    floor, ours, services = Samples(), Samples(), service_pids(client)
+    services_before = sum(map(memory_mib, services))
+    bare_pids: list[int] = []
+    pids: list[list[int]] = []
+    with bare_vmm(client.data) as bare:
+        for _ in range(BURSTS):
+            times = bare.order(f"run {template} {AT_ONCE}")
+            floor.values.append(max(times.values()) / 1000)
+            bare_pids += times
+            pids += [each.pids() for each in burst(client, ours)]
+        name, beside = f"{AT_ONCE} creates at once, and a command in each", "as many bare restores"
+        yield Row(name, "s", ours, beside, floor, at_most(1.15))
+
+        busy, floor = idle_shares([pid for each in [services, *pids] for pid in each], bare_pids)
+        name = f"Host CPU for {MANY} idle sandboxes"
+        yield Row(name, "% of a core", busy, "the bare VMMs'", floor, at_most(1.1))
+
+        share = (sum(map(memory_mib, services)) - services_before) / len(pids)
+        held = Samples([sum(map(memory_mib, each)) + share for each in pids])
+        floor = Samples([memory_mib(pid) for pid in bare_pids])
+        name = f"Host memory for each of {MANY} idle sandboxes"
+        yield Row(name, "MiB", held, "the bare VMM's", floor, at_most(4), "difference")
+
+
+def measure(options: Options) -> Iterator[Row]:
+    with server(options.folder, 0, "memory_overcommit = 100") as client:
+        template = template_checkpoint(client, **SIZE)
+        sandboxes = [Sandbox.create(client, **SIZE) for _ in range(FEW)]
+        among_few = call_costs(client, sandboxes[0])
+        client.kill_all()
+
+        yield from measure_beside_bare(client, template)
+        sandbox = Sandbox(client, client.call("GET", "/v2/sandboxes")[0]["sandboxID"])
+        for call, costs in call_costs(client, sandbox).items():
+            name, target = f"{call}, among {MANY} sandboxes", at_most(10 if call == "List" else 1.5)
+            yield Row(name, "ms", costs, f"among {FEW}", among_few[call], target)
