@@ -33,6 +33,8 @@ PARTS = [
     "crowd",
     "history",
     "checkpoints",
+    "beside_envd",
+    "beside_nginx",
     "flood",
     "freed",
     "scale",

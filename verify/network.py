@@ -33,21 +33,22 @@ def on_own_thread(function: Callable[[], T]) -> T:
 class Lan:
     """Joined to the caller's namespace, which isolate() has made, by a veth pair."""
 
-    def __init__(self, own_address: str) -> None:
+    def __init__(self, own_address: str, device: str = "lan") -> None:
         def make() -> int:
             isolate()
             return os.open("/proc/thread-self/ns/net", os.O_RDONLY)
 
-        self.namespace = on_own_thread(make)
+        self.device, self.namespace = device, on_own_thread(make)
+        path = f"/proc/{os.getpid()}/fd/{self.namespace}"
         ip(
-            f"link add lan type veth peer name eth0 netns /proc/{os.getpid()}/fd/{self.namespace}",
-            f"address add {own_address} dev lan",
-            "link set lan up",
+            f"link add {device} type veth peer name eth0 netns {path}",
+            f"address add {own_address} dev {device}",
+            f"link set {device} up",
         )
         self.inside(lambda: ip("link set eth0 up", f"route add {own_address} dev eth0"))
 
     def close(self) -> None:
-        ip("link delete lan")
+        ip(f"link delete {self.device}")
         os.close(self.namespace)
 
     def inside(self, function: Callable[[], T]) -> T:
@@ -62,7 +63,7 @@ class Lan:
 
     def add_host(self, address: str) -> None:
         self.inside(lambda: ip(f"address add {address} dev eth0"))
-        ip(f"route add {address} dev lan")
+        ip(f"route add {address} dev {self.device}")
 
     def listen(self, address: str, port: int) -> socket.socket:
         return self.inside(lambda: socket.create_server((address, port), backlog=1024))

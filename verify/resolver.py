@@ -19,11 +19,14 @@ def parse_question(packet: bytes) -> tuple[str, int, int]:
 
 
 class Resolver:
-    def __init__(self, udp: socket.socket, otherwise: str | None = None) -> None:
+    def __init__(
+        self, udp: socket.socket, otherwise: str | None = None, seconds_to_live: int = 0
+    ) -> None:
         self.udp = udp
         self.address = "{}:{}".format(*udp.getsockname())
         self.names: dict[str, str] = {}
         self.otherwise = otherwise
+        self.seconds_to_live = seconds_to_live
         self.asked: list[str] = []
         threading.Thread(target=self.serve, daemon=True).start()
 
@@ -42,7 +45,8 @@ class Resolver:
         address = ipaddress.ip_address(known).packed if known else b""
         record = b""
         if len(address) == {A: 4, AAAA: 16}.get(kind):
-            record = struct.pack(">HHHIH", 0xC00C, kind, 1, 0, len(address)) + address
+            record = struct.pack(">HHHIH", 0xC00C, kind, 1, self.seconds_to_live, len(address))
+            record += address
         flags = 0x8180 | (0 if known else NO_SUCH_NAME)
         return (
             packet[:2] + struct.pack(">5H", flags, 1, bool(record), 0, 0) + packet[12:end] + record

@@ -40,7 +40,7 @@ test_packages() {
 }
 
 # The peers that bench/run measures beside.
-bench_packages() { echo crun runsc; }
+bench_packages() { echo crun runsc nghttp2-client; }
 
 lint_packages() { echo clang-format-19 "$(clang_tidy_packages)" shellcheck; }
 

@@ -53,6 +53,15 @@ install_seaweedfs() {
     --override-channels --channel conda-forge 'seaweedfs>=4.18,<5'
 }
 
+# Puts nginx on the PATH. It is only unpacked, since installing it would start a web server.
+install_nginx() {
+  PATH=$PATH:$tools/nginx/usr/sbin
+  if command -v nginx >/dev/null; then return; fi
+  mkdir -p "$tools/nginx"
+  (cd "$tools/nginx" && apt-get -qq download nginx && dpkg -x nginx_*.deb .) ||
+    warn "could not fetch nginx"
+}
+
 has_key_services() { command -v vault >/dev/null && command -v moto_server >/dev/null; }
 
 # Puts Vault, and moto for AWS KMS, on the PATH. These take micromamba too.
