@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cerrno>
+#include <span>
 
 #include "base/on_exit.h"
 #include "base/random.h"
@@ -14,7 +15,7 @@ constexpr int max_fruitless_reads = 256;
 constexpr Duration fruitless_pause = 50ms;
 
 // Shared by every channel, since nothing is left in it while a task waits.
-thread_local std::array<char, 2 * chunk_bytes> read_buffer;
+thread_local std::array<char, 4 * chunk_bytes> read_buffer;
 
 Session new_session(Role role) {
   return role == Role::host ? Session::host(random_name(name_bytes)) : Session::guest();
@@ -22,6 +23,18 @@ Session new_session(Role role) {
 
 bool is_open(const AsyncFd& connection) { return connection.get() >= 0; }
 bool should_retry() { return errno == EAGAIN || errno == EINTR; }
+
+// As read(). A serial port gives one page at a time, however much it holds.
+ssize_t read_what_has_come(const AsyncFd& connection) {
+  constexpr ssize_t page_bytes = 4 * KiB;
+  for (size_t filled = 0;;) {
+    const auto room = std::span(read_buffer).subspan(filled);
+    const ssize_t size = ::read(connection.get(), room.data(), room.size());
+    if (size <= 0) return filled > 0 ? static_cast<ssize_t>(filled) : size;
+    filled += size;
+    if (size != page_bytes || filled == read_buffer.size()) return static_cast<ssize_t>(filled);
+  }
+}
 
 }  // namespace
 
@@ -74,7 +87,7 @@ Task<Result<void>> Endpoint::read_from(AsyncFd& connection) {
   uint64_t progress = streams_->progress();
   // Waiting before every read lets the rest of the loop run between two.
   for (int fruitless = 0; co_await connection.wait_readable() && is_open(connection);) {
-    const ssize_t size = ::read(connection.get(), read_buffer.data(), read_buffer.size());
+    const ssize_t size = read_what_has_come(connection);
     if (size == 0) break;
     if (size < 0 && should_retry()) continue;
     if (size < 0) co_return fail_errno("read from the channel");

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <new>
+#include <utility>
 
 #include "base/on_exit.h"
 
@@ -12,6 +13,10 @@ namespace airlock::channel {
 namespace {
 
 constexpr size_t http2_header_bytes = 9;
+constexpr size_t max_data_bytes = frame_header_bytes + chunk_bytes;
+
+// Less than this waits for the rest of the loop's turn, to share a frame with what follows.
+constexpr size_t bulk_bytes = 16 * KiB;
 
 // A stream can have its HEADERS, a WINDOW_UPDATE and a RST_STREAM waiting.
 constexpr size_t max_queued_frames = 8 * max_streams;
@@ -77,7 +82,7 @@ struct Multiplexer::Callbacks {
     Call* call = of(self).find(id);
     if (call == nullptr || call->dropped) return 0;
     call->uncredited += size;
-    if (call->uncredited > stream_window) return of(self).reject("a stream overran its window");
+    if (call->uncredited > call->window) return of(self).reject("a stream overran its window");
     if (auto fed = call->incoming.feed(as_text(bytes, size)); !fed) {
       return of(self).reject(fed.error().message);
     }
@@ -86,13 +91,21 @@ struct Multiplexer::Callbacks {
     return 0;
   }
 
+  // nghttp2 cuts this down to what the peer allows.
+  static ssize_t longest_data(nghttp2_session*, uint8_t, int32_t, int32_t, int32_t, uint32_t,
+                              void*) {
+    return max_data_bytes;
+  }
+
   static ssize_t measure_data(nghttp2_session*, int32_t id, uint8_t*, size_t most, uint32_t* flags,
                               nghttp2_data_source*, void* self) {
     const Call* call = of(self).find(id);
-    if (call == nullptr || (call->unsent.empty() && !call->finished)) return NGHTTP2_ERR_DEFERRED;
-    const size_t size = std::min(most, call->unsent.size());
+    if (call == nullptr) return NGHTTP2_ERR_DEFERRED;
+    const size_t waiting = call->unsent.size() + call->lent.size();
+    if (waiting == 0 && !call->finished) return NGHTTP2_ERR_DEFERRED;
+    const size_t size = std::min(most, waiting);
     *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
-    if (call->finished && size == call->unsent.size()) *flags |= NGHTTP2_DATA_FLAG_EOF;
+    if (call->finished && size == waiting) *flags |= NGHTTP2_DATA_FLAG_EOF;
     return static_cast<ssize_t>(size);
   }
 
@@ -102,12 +115,14 @@ struct Multiplexer::Callbacks {
     Call& call = *of(self).find(frame->hd.stream_id);
     of(self).progress_ += size;
     session.send(as_text(header, http2_header_bytes));
-    while (size > 0) {
+    while (size > 0 && !call.unsent.empty()) {
       const auto piece = call.unsent.peek(size);
       session.send(piece);
       size -= piece.size();
       call.unsent.drop(piece.size());
     }
+    session.send(call.lent.substr(0, size));
+    call.lent.remove_prefix(size);
     call.changed.notify_all();
     return session.has_room() ? 0 : NGHTTP2_ERR_PAUSE;
   }
@@ -149,6 +164,8 @@ Multiplexer::Multiplexer(Role role, Condition& has_output, Accepted accepted)
                                                                Callbacks::frame_is_invalid);
   nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, Callbacks::frame_came);
   nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, Callbacks::data_came);
+  nghttp2_session_callbacks_set_data_source_read_length_callback(callbacks,
+                                                                 Callbacks::longest_data);
   nghttp2_session_callbacks_set_send_data_callback(callbacks, Callbacks::send_data);
   nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, Callbacks::frame_went);
   nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, Callbacks::stream_closed);
@@ -165,8 +182,10 @@ Multiplexer::Multiplexer(Role role, Condition& has_output, Accepted accepted)
 
   const auto make = role == Role::host ? nghttp2_session_client_new2 : nghttp2_session_server_new2;
   need(make(&http2_, callbacks, this, options));
-  const std::array<nghttp2_settings_entry, 2> settings = {
-      {{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, stream_window}, {NGHTTP2_SETTINGS_ENABLE_PUSH, 0}}};
+  const std::array<nghttp2_settings_entry, 3> settings = {
+      {{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, stream_window},
+       {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, max_data_bytes},
+       {NGHTTP2_SETTINGS_ENABLE_PUSH, 0}}};
   need(nghttp2_submit_settings(http2_, 0, settings.data(), settings.size()));
   need(nghttp2_session_set_local_window_size(http2_, 0, 0, NGHTTP2_MAX_WINDOW_SIZE));
 }
@@ -247,6 +266,15 @@ size_t Multiplexer::send_window(const Call& call) const {
   return window >= 0 ? window : NGHTTP2_INITIAL_WINDOW_SIZE;  // Its HEADERS have yet to go.
 }
 
+// Bulk data that there is room for goes straight to the session, which saves a copy.
+void Multiplexer::send(Call& call, std::string_view bytes) {
+  flush(call);
+  call.lent = bytes;
+  // A failure is kept, and the next write_to() gives it.
+  if (bytes.size() >= bulk_bytes && writing_to_ != nullptr) std::ignore = write_to(*writing_to_);
+  call.unsent.append(std::exchange(call.lent, {}));
+}
+
 void Multiplexer::flush(Call& call) {
   // The guest's HEADERS wait for its first frame, to share a write with it.
   need(std::exchange(call.announced, true)
@@ -260,7 +288,20 @@ void Multiplexer::credit(Call& call) {
   if (read == 0) return;
   call.uncredited -= read;
   need(nghttp2_session_consume_stream(http2_, call.id, read));
+  call.credited += read;
+  if (call.credited >= stream_window) widen_if_free(call);
   if (wants_to_write()) has_output_.notify_all();
+}
+
+void Multiplexer::widen_if_free(Call& call) {
+  call.credited = 0;
+  const auto is_wide = [](const auto& entry) { return entry.second->window == wide_window; };
+  if (call.window == wide_window ||
+      std::cmp_greater_equal(std::ranges::count_if(calls_, is_wide), max_wide_streams)) {
+    return;
+  }
+  call.window = wide_window;
+  need(nghttp2_session_set_local_window_size(http2_, 0, call.id, wide_window));
 }
 
 void Multiplexer::drop(Call& call) {

@@ -17,6 +17,10 @@ namespace airlock::channel {
 // The most that a stream's sender can be ahead of its reader.
 inline constexpr size_t stream_window = 256 * KiB;
 
+// A few streams that have carried that much may go further, so that bulk data need not wait.
+inline constexpr size_t wide_window = 1 * MiB;
+inline constexpr size_t max_wide_streams = 8;
+
 class Multiplexer;
 
 // What a Stream and its multiplexer share. Either may go first.
@@ -27,6 +31,7 @@ struct Call {
   Condition changed;
 
   ByteQueue unsent;
+  std::string_view lent;   // Follows `unsent`, and only within Multiplexer::send().
   bool announced = false;  // Our HEADERS have been submitted.
   bool finished = false;
   bool finish_sent = false;
@@ -34,6 +39,8 @@ struct Call {
 
   FrameReader incoming;
   size_t uncredited = 0;  // Bytes that came, and that the peer may not yet replace.
+  size_t window = stream_window;
+  size_t credited = 0;  // Since a wider window was last considered.
   bool peer_finished = false;
 };
 
@@ -53,7 +60,8 @@ class Multiplexer {
   Result<std::unique_ptr<Stream>> open();
   void cut_all(const Error& reason);
 
-  // After a failure of either, the multiplexer is of no more use.
+  // After a failure of either, the multiplexer is of no more use. Streams may write to the session
+  // later by themselves, so it must outlive the multiplexer.
   Result<void> receive(std::string_view bytes);
   Result<void> write_to(Session& session);
   bool wants_to_write() const;
@@ -63,6 +71,7 @@ class Multiplexer {
 
   // For streams, while their calls are open.
   size_t send_window(const Call& call) const;
+  void send(Call& call, std::string_view bytes);
   void flush(Call& call);
   void credit(Call& call);
   void drop(Call& call);
@@ -72,6 +81,7 @@ class Multiplexer {
 
   std::shared_ptr<Call> add(int32_t id);
   Call* find(int32_t id);
+  void widen_if_free(Call& call);
   int reject(std::string why);
   Result<void> verdict(int64_t status);
 

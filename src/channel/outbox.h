@@ -12,7 +12,7 @@ namespace airlock::channel {
 // The sending half of a session: cuts its bytes into records, and keeps each until the peer has it.
 class Outbox {
  public:
-  static constexpr size_t limit = 512 * KiB;
+  static constexpr size_t limit = 1 * MiB;
 
   bool has_room() const { return end_ - first_ < limit; }
   void append(std::string_view bytes);

@@ -17,7 +17,7 @@ enum class Role { host, guest };
 class Session {
  public:
   // A receiver speaks up unasked only after this much, which is all that an idle sender keeps.
-  static constexpr size_t acknowledge_after = 60 * KiB;
+  static constexpr size_t acknowledge_after = 250 * KiB;
 
   class Listener {
    public:

@@ -27,8 +27,7 @@ Task<Result<void>> send_on(std::shared_ptr<Call> call, FrameKind kind, std::stri
     if (call->finished) co_return fail(Code::internal, "send on a stream that is finished");
     const auto piece = whole ? payload : payload.substr(0, chunk_bytes);
     call->unsent.append(encode_frame_header(kind, piece.size()));
-    call->unsent.append(piece);
-    call->multiplexer->flush(*call);
+    call->multiplexer->send(*call, piece);
     payload.remove_prefix(piece.size());
   } while (!payload.empty());
 

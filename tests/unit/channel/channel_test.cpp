@@ -160,6 +160,25 @@ CHANNEL_TEST(HoldsASenderToAWindowWithoutStallingOtherStreams) {
   co_await both(send_all(*guest, noise(2 * MiB)), expect_all(*host, noise(2 * MiB)));
 }
 
+Task<void> take_at_least(Stream& stream, size_t wanted, size_t& taken) {
+  while (taken < wanted) taken += (co_await next_payload(stream)).size();
+}
+
+CHANNEL_TEST(WidensTheWindowsOfOnlyAFewStreamsThatHaveCarriedMuch) {
+  std::vector<Rig::Ends> stalled;
+  for (size_t i = 0; i < max_wide_streams + 3; ++i) {
+    if (i == max_wide_streams + 2) stalled.front() = {};
+    auto& [host, guest] = stalled.emplace_back(co_await rig.call());
+    size_t sent = 0;
+    size_t taken = 0;
+    co_await race(flood(*guest, sent), take_at_least(*host, stream_window, taken));
+    co_await race(flood(*guest, sent), until_still(rig, sent));
+    const bool had_room = i < max_wide_streams || i == max_wide_streams + 2;
+    EXPECT_EQ(sent - taken > stream_window, had_room) << i;
+    EXPECT_LE(sent - taken, wide_window);
+  }
+}
+
 Task<void> refuse_once_stalled(Rig& rig, StreamPtr guest, const size_t& sent) {
   co_await until_still(rig, sent);
   must(co_await send_reply(*guest, failure_reply({Code::no_space, "the disk is full"})));
