@@ -1,5 +1,7 @@
 #include "net/encoding.h"
 
+#include <endian.h>
+
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -35,6 +37,16 @@ void encode_group(const char* three, char* four) {
   const uint32_t bits = byte(three[0]) << 16 | byte(three[1]) << 8 | byte(three[2]);
   std::memcpy(four, &digit_pairs[bits >> 12], 2);
   std::memcpy(four + 2, &digit_pairs[bits & 0xfff], 2);
+}
+
+// Reads eight bytes, of which it encodes six.
+void encode_two_groups(const char* eight, char* digits) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, eight, sizeof bits);
+  bits = be64toh(bits);
+  for (size_t pair = 0; pair < 4; ++pair) {
+    std::memcpy(digits + 2 * pair, &digit_pairs[bits >> (52 - 12 * pair) & 0xfff], 2);
+  }
 }
 
 bool decode_group(const char* four, char* three) {
@@ -92,6 +104,7 @@ void append_base64(std::string& out, std::string_view bytes) {
   const size_t start = out.size();
   out.resize(start + (bytes.size() + 2) / 3 * 4);
   char* to = out.data() + start;
+  for (; bytes.size() >= 8; bytes.remove_prefix(6), to += 8) encode_two_groups(&bytes.front(), to);
   for (; bytes.size() >= 3; bytes.remove_prefix(3), to += 4) encode_group(&bytes.front(), to);
   if (bytes.empty()) return;
 

@@ -1,5 +1,6 @@
 #include "guest/commands/process.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -13,6 +14,8 @@ namespace {
 using channel::FrameKind;
 
 constexpr size_t pipe_bytes = 64 * KiB;
+// For a pipe that has been found full. Each switch between the command and us is slow in a VM.
+constexpr size_t wide_pipe_bytes = 512 * KiB;
 constexpr size_t max_terminal_bytes = 128 * KiB;  // More than the kernel holds for one.
 constexpr uint64_t longest_timeout_ms = std::chrono::milliseconds(24h * 365 * 100).count();
 
@@ -50,14 +53,17 @@ bool Process::has_terminal() const { return sources_.front().kind == FrameKind::
 Task<void> Process::pump(std::shared_ptr<Process> self, Source& source) {
   while (!source.closed && co_await source.fd.wait_readable()) {
     co_await self->output_.wait_for_room();
-    self->read_once(source);
+    if (self->read_once(source) >= pipe_bytes && !std::exchange(source.widened, true)) {
+      fcntl(source.fd.get(), F_SETPIPE_SZ, wide_pipe_bytes);
+    }
   }
   source.closed = true;
   self->end_if_over();
 }
 
 size_t Process::read_once(Source& source) {
-  static std::array<char, pipe_bytes> buffer;  // One for the loop, not two for each command.
+  static std::array<char, wide_pipe_bytes / 2>
+      buffer;  // One for the loop, not two for each command.
   const ssize_t got = read(source.fd.get(), buffer.data(), buffer.size());
   if (got <= 0) {
     // A terminal that nobody has open gives EIO.

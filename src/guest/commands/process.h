@@ -45,6 +45,7 @@ class Process : public std::enable_shared_from_this<Process> {
     channel::FrameKind kind;
     AsyncFd fd;
     bool closed = false;
+    bool widened = false;
   };
 
   static Task<void> pump(std::shared_ptr<Process> self, Source& source);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 #include "base/async_fd.h"
 #include "base/file.h"
@@ -71,6 +72,13 @@ Result<Piece> read_piece(const Download& download, std::span<char> buffer) {
     piece.is_last = got == 0;
   }
   return piece;
+}
+
+// What the page cache holds needs no worker. Anything else, a failure too, gives 0.
+size_t read_cached(const Download& download, std::span<char> buffer) {
+  if (download.entry.type() != pb::Entry::FILE) return 0;
+  const iovec room{buffer.data(), buffer.size()};
+  return std::max<ssize_t>(preadv2(download.file.get(), &room, 1, -1, RWF_NOWAIT), 0);
 }
 
 // Gives what is left, which is nothing unless the file would block.
@@ -171,8 +179,14 @@ Task<Result<void>> read(Stream& stream, Identity identity, const pb::ReadFile& c
 
   // One byte more than the file holds finds its end in the same trip.
   std::string buffer(std::clamp<size_t>(download.entry.size() + 1, 16 * KiB, piece_bytes), '\0');
+  const bool is_long = buffer.size() == piece_bytes;
   for (uint64_t wanted = call.has_length() ? call.length() : UINT64_MAX; wanted > 0;) {
     const std::span room(buffer.data(), std::min(wanted, buffer.size()));
+    if (const size_t cached = is_long ? read_cached(download, room) : 0; cached > 0) {
+      CO_TRY(co_await stream.send(channel::FrameKind::data, {buffer.data(), cached}));
+      wanted -= cached;
+      continue;
+    }
     CO_TRY_LET(piece, co_await offload([&] { return read_piece(download, room); }));
     if (piece.size > 0) {
       CO_TRY(co_await stream.send(channel::FrameKind::data, {buffer.data(), piece.size}));
