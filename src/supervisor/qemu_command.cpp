@@ -25,6 +25,8 @@ std::vector<std::string> qemu_command(const Machine& machine, DiskRate rate, con
     // Told that `rep movsb` is fast, the guest would copy byte by byte.
     add("-accel", "tcg,tb-size=128");
     add("-cpu", "max,erms=off,fsrm=off,fsrs=off,fzrm=off,fsrc=off,la57=off,svm=off");
+    // The guest's own thread serves a device sooner than another one wakes up to do it.
+    add("-global", "virtio-mmio.ioeventfd=off");
   }
 
   // A checkpoint's state holds the devices alone. Its memory is a file that clones map privately.
