@@ -7,11 +7,11 @@ namespace airlock::gateway {
 void DecisionLog::add(egress::Decision decision) {
   constexpr size_t kept_bytes = 256;
   for (std::string* text : {&decision.host, &decision.method, &decision.path}) {
-    *text = text->substr(0, kept_bytes);
+    if (text->size() > kept_bytes) *text = text->substr(0, kept_bytes);
   }
   const auto key_of = [](const egress::Decision& line) {
-    return Key(line.allowed, line.protocol, line.host, line.port, line.method, line.path,
-               line.reason);
+    return std::tie(line.allowed, line.protocol, line.host, line.port, line.method, line.path,
+                    line.reason);
   };
   const bool full = decision.allowed ? allowed_lines_ >= max_allowed_decisions
                                      : lines_.size() - allowed_lines_ >= max_refused_decisions;
@@ -19,12 +19,12 @@ void DecisionLog::add(egress::Decision decision) {
     decision = {.allowed = decision.allowed, .reason = "not-logged"};
   }
 
-  const auto [place, fresh] = places_.emplace(key_of(decision), lines_.size());
-  if (!fresh) {
+  if (const auto place = places_.find(key_of(decision)); place != places_.end()) {
     uint64_t& count = lines_[place->second].count;
     count = std::min<uint64_t>(count + 1, INT32_MAX);
     return;
   }
+  places_.emplace(key_of(decision), lines_.size());
   decision.at = wall_now();
   if (decision.allowed) ++allowed_lines_;
   lines_.push_back(std::move(decision));

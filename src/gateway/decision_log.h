@@ -22,7 +22,7 @@ class DecisionLog {
       std::tuple<bool, std::string, std::string, uint16_t, std::string, std::string, std::string>;
 
   std::vector<egress::Decision> lines_;
-  std::map<Key, size_t> places_;
+  std::map<Key, size_t, std::less<>> places_;
   size_t allowed_lines_ = 0;
   Condition added_;
 };

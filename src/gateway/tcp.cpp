@@ -28,7 +28,7 @@ class WatchedStream final : public net::Stream {
   ~WatchedStream() override { streams_.erase(this); }
 
   Task<Result<size_t>> read_some(std::span<char> buffer) override {
-    co_await reading_.wait();
+    if (reading_.is_overdrawn()) co_await reading_.wait();
     auto count = co_await inner_->read_some(buffer);
     reading_.spend(count.value_or(0));
     co_return count;
@@ -36,14 +36,18 @@ class WatchedStream final : public net::Stream {
 
   Task<Result<void>> write_all(std::string_view bytes) override {
     writing_.spend(bytes.size());
-    co_await writing_.wait();
-    co_return co_await inner_->write_all(bytes);
+    return writing_.is_overdrawn() ? write_later(bytes) : inner_->write_all(bytes);
   }
 
   Task<Result<void>> finish() override { return inner_->finish(); }
   void reset() override { inner_->reset(); }
 
  private:
+  Task<Result<void>> write_later(std::string_view bytes) {
+    co_await writing_.wait();
+    co_return co_await inner_->write_all(bytes);
+  }
+
   net::StreamPtr inner_;
   std::set<net::Stream*>& streams_;
   Pace& reading_;

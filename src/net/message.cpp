@@ -55,6 +55,8 @@ bool Headers::lists(std::string_view name, std::string_view word) const {
 }
 
 void Headers::add(std::string name, std::string value) {
+  constexpr size_t usual_fields = 12;
+  if (fields_.empty()) fields_.reserve(usual_fields);
   fields_.emplace_back(std::move(name), std::move(value));
 }
 

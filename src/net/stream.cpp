@@ -22,7 +22,14 @@ class SocketStream final : public Stream {
   Task<Result<size_t>> read_some(std::span<char> buffer) override {
     return socket_.read_some(buffer);
   }
-  Task<Result<void>> write_all(std::string_view bytes) override { return socket_.write_all(bytes); }
+
+  // Most often the socket has room, and then no turn of the loop is needed.
+  Task<Result<void>> write_all(std::string_view bytes) override {
+    const ssize_t sent = send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    if (sent > 0) bytes.remove_prefix(sent);
+    if (bytes.empty()) co_return ok();
+    co_return co_await socket_.write_all(bytes);
+  }
 
   Task<Result<void>> finish() override {
     reset_on_close(false);

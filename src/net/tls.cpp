@@ -88,20 +88,69 @@ int choose_protocol(SSL* ssl, const uint8_t** chosen, uint8_t* chosen_size, cons
   return SSL_TLSEXT_ERR_NOACK;
 }
 
+// What OpenSSL reads and writes, in place of a socket. Its own memory BIOs would copy each byte
+// once more.
+struct Buffers {
+  std::string_view input;
+  std::string output;
+};
+
+Buffers& buffers_of(BIO* bio) { return *static_cast<Buffers*>(BIO_get_data(bio)); }
+
+int read_input(BIO* bio, char* to, size_t most, size_t* count) {
+  std::string_view& input = buffers_of(bio).input;
+  *count = input.copy(to, most);
+  input.remove_prefix(*count);
+  BIO_clear_retry_flags(bio);
+  if (*count == 0) BIO_set_retry_read(bio);
+  return *count > 0 ? 1 : 0;
+}
+
+int write_output(BIO* bio, const char* bytes, size_t size, size_t* count) {
+  buffers_of(bio).output.append(bytes, size);
+  *count = size;
+  return 1;
+}
+
+BIO* make_bio(Buffers& buffers) {
+  static BIO_METHOD* const method = [] {
+    BIO_METHOD* made = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "buffers");
+    if (made == nullptr) throw std::bad_alloc();
+    BIO_meth_set_read_ex(made, read_input);
+    BIO_meth_set_write_ex(made, write_output);
+    BIO_meth_set_ctrl(
+        made, [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
+    return made;
+  }();
+  BIO* bio = BIO_new(method);
+  if (bio == nullptr) throw std::bad_alloc();
+  BIO_set_data(bio, &buffers);
+  BIO_set_init(bio, 1);
+  return bio;
+}
+
+// Clearing is slow even when there is nothing to clear.
+void clear_errors() {
+  if (ERR_peek_error() != 0) ERR_clear_error();
+}
+
 // OpenSSL works between two buffers, and never waits.
 class TlsStream final : public Stream {
  public:
-  TlsStream(StreamPtr transport, SSL_CTX* context, std::string_view already_read)
-      : transport_(std::move(transport)), ssl_(SSL_new(context)) {
-    SSL_set_bio(ssl_.get(), input_, output_);
-    if (!already_read.empty()) feed(already_read);
+  TlsStream(StreamPtr transport, SSL_CTX* context, std::string already_read)
+      : transport_(std::move(transport)),
+        already_read_(std::move(already_read)),
+        buffers_{.input = already_read_},
+        ssl_(SSL_new(context)) {
+    BIO* bio = make_bio(buffers_);
+    SSL_set_bio(ssl_.get(), bio, bio);
   }
 
   SSL* ssl() const { return ssl_.get(); }
 
   static Task<Result<Secured>> shake_hands(std::unique_ptr<TlsStream> self) {
     for (SSL* ssl = self->ssl();;) {
-      ERR_clear_error();
+      clear_errors();
       const int error = SSL_get_error(ssl, SSL_do_handshake(ssl));
       if (error != SSL_ERROR_NONE && error != SSL_ERROR_WANT_READ) {
         auto refused = self->handshake_failure();
@@ -110,8 +159,9 @@ class TlsStream final : public Stream {
       }
       CO_TRY(co_await self->flush());
       if (error == SSL_ERROR_NONE) break;
-      CO_TRY_LET(count, co_await self->fill());
+      CO_TRY_LET(count, co_await self->transport_->read_some({self->raw_.get(), batch_bytes}));
       if (count == 0) co_return fail(Code::unavailable, "the peer left during the TLS handshake");
+      self->buffers_.input = {self->raw_.get(), count};
     }
     SSL_set_app_data(self->ssl(), nullptr);
     const uint8_t* name = nullptr;
@@ -125,23 +175,13 @@ class TlsStream final : public Stream {
   // Whatever a read has to say to the peer goes with the next write, so that it never waits for
   // one.
   Task<Result<size_t>> read_some(std::span<char> buffer) override {
-    for (size_t filled = 0; !broken_;) {
-      size_t count = 0;
-      ERR_clear_error();
-      const int error = SSL_get_error(
-          ssl(), SSL_read_ex(ssl(), buffer.data() + filled, buffer.size() - filled, &count));
-      filled += count;
-      if (error == SSL_ERROR_NONE && filled < buffer.size()) continue;
-      const bool ended = error == SSL_ERROR_ZERO_RETURN;
-      if (error != SSL_ERROR_NONE && error != SSL_ERROR_WANT_READ && !ended) {
-        broken_ = failure(Code::protocol, "read TLS").value();
-      } else if (BIO_ctrl_pending(output_) > batch_bytes) {
-        broken_ = Error{Code::protocol, "the peer keeps asking to renegotiate TLS"};
-      }
-      if (filled > 0 || ended) co_return filled;
+    while (!broken_) {
+      const size_t filled = decrypt(buffer);
+      if (filled > 0 || ended_) co_return filled;
       if (broken_) break;
-      CO_TRY_LET(more, co_await fill());
+      CO_TRY_LET(more, co_await transport_->read_some({raw_.get(), batch_bytes}));
       if (more == 0) co_return 0;
+      buffers_.input = {raw_.get(), more};
     }
     co_return Failure(*broken_);
   }
@@ -174,26 +214,42 @@ class TlsStream final : public Stream {
                 X509_verify_cert_error_string(verdict));
   }
 
-  void feed(std::string_view bytes) {
-    BIO_write(input_, bytes.data(), static_cast<int>(bytes.size()));  // NOLINT: has a length
+  // Stops when the buffer is full, the input is used up, or the stream has ended or broken.
+  size_t decrypt(std::span<char> buffer) {
+    size_t filled = 0;
+    while (filled < buffer.size() && !ended_ && !broken_ &&
+           (!buffers_.input.empty() || SSL_has_pending(ssl()) == 1)) {
+      size_t count = 0;
+      clear_errors();
+      const int error = SSL_get_error(
+          ssl(), SSL_read_ex(ssl(), buffer.data() + filled, buffer.size() - filled, &count));
+      filled += count;
+      ended_ = error == SSL_ERROR_ZERO_RETURN;
+      if (error != SSL_ERROR_NONE && error != SSL_ERROR_WANT_READ && !ended_) {
+        broken_ = failure(Code::protocol, "read TLS").value();
+      } else if (buffers_.output.size() > batch_bytes) {
+        broken_ = Error{Code::protocol, "the peer keeps asking to renegotiate TLS"};
+      }
+      if (error == SSL_ERROR_WANT_READ && buffers_.input.empty()) break;
+    }
+    return filled;
   }
 
-  Task<Result<size_t>> fill() {
-    CO_TRY_LET(count, co_await transport_->read_some({raw_.get(), batch_bytes}));
-    feed({raw_.get(), count});
-    co_return count;
-  }
-
+  // A read may add to the output meanwhile, so what is being sent is kept apart.
   Task<Result<void>> flush() {
-    const std::string bytes = take_all(output_);
-    co_return co_await transport_->write_all(bytes);
+    std::string bytes = std::exchange(buffers_.output, {});
+    if (!bytes.empty()) CO_TRY(co_await transport_->write_all(bytes));
+    bytes.clear();
+    if (buffers_.output.empty()) buffers_.output = std::move(bytes);
+    co_return ok();
   }
 
   StreamPtr transport_;
-  Owned<SSL> ssl_;
-  BIO* input_ = BIO_new(BIO_s_mem());  // Both are ssl_'s.
-  BIO* output_ = BIO_new(BIO_s_mem());
+  std::string already_read_;
   std::unique_ptr<char[]> raw_ = std::make_unique_for_overwrite<char[]>(batch_bytes);
+  Buffers buffers_;
+  Owned<SSL> ssl_;
+  bool ended_ = false;
   std::optional<Error> broken_;
 };
 
@@ -252,8 +308,8 @@ Task<Result<Secured>> connect_tls(StreamPtr transport, TlsTrust trust, std::stri
 
 Task<Result<Secured>> accept_tls(StreamPtr transport, TlsIdentity identity, std::string protocol,
                                  std::string already_read) {
-  auto stream =
-      std::make_unique<TlsStream>(std::move(transport), identity.context.get(), already_read);
+  auto stream = std::make_unique<TlsStream>(std::move(transport), identity.context.get(),
+                                            std::move(already_read));
   SSL_set_accept_state(stream->ssl());
   SSL_set_app_data(stream->ssl(), &protocol);
   co_return co_await TlsStream::shake_hands(std::move(stream));

@@ -1,3 +1,4 @@
+#include "base/condition.h"
 #include "base/on_exit.h"
 #include "base/text.h"
 #include "gateway/inspect/relay.h"
@@ -18,6 +19,8 @@ Reader reader_of(net::Stream& stream, std::string_view already_read = {}) {
   return Reader([&stream](std::span<char> room) { return stream.read_some(room); }, already_read);
 }
 
+Failure hung_up() { return fail(Code::gone, "the peer has hung up"); }
+
 // Sends `head`, then the body with its framing written anew. Code::gone if `to` has hung up.
 Task<Result<void>> pass_message(std::string head, Reader& from, Framing in, net::Stream& to,
                                 Framing out, bool& begun, ReplyMask* mask = nullptr) {
@@ -35,12 +38,17 @@ Task<Result<void>> pass_message(std::string head, Reader& from, Framing in, net:
     CO_TRY(add(std::exchange(masked, {})));
     if (batch.empty()) co_return ok();
     begun = true;
-    if (!co_await to.write_all(batch)) co_return fail(Code::gone, "the peer has hung up");
+    if (!co_await to.write_all(batch)) co_return hung_up();
     batch.clear();
     co_return ok();
   };
   for (;;) {
     CO_TRY_LET(piece, decoder.take(from.unread()));
+    if (!piece.empty() && mask == nullptr && batch.empty() && out.kind != Kind::chunked) {
+      CO_TRY(encoder.wrap_piece(piece.size()));
+      if (!co_await to.write_all(piece)) co_return hung_up();
+      continue;
+    }
     if (!piece.empty()) {
       if (mask == nullptr) CO_TRY(add(piece));
       while (mask != nullptr && !piece.empty()) {
@@ -60,6 +68,8 @@ Task<Result<void>> pass_message(std::string head, Reader& from, Framing in, net:
   co_return co_await send();
 }
 
+// One task reads the guest and another the origin, for as long as the connection lasts. Starting
+// and cancelling them for each request would cost more than all else that a request needs.
 class Http1Relay {
  public:
   Http1Relay(Flow& flow, net::Stream& guest, std::string_view already_read, Origin origin)
@@ -75,8 +85,7 @@ class Http1Relay {
       return !asked_ || (screened() && secrecy_.is_granted_by(flow_.rights()));
     };
     const OnExit leave([this] { flow_.reconsider = nullptr; });
-    Next next = Next::request;
-    while (next == Next::request) next = co_await serve_one();
+    const Next next = co_await exchange_all();
     if (next == Next::tunnel) co_await tunnel();
     if (next != Next::close) co_return;
     asked_.reset();
@@ -88,51 +97,135 @@ class Http1Relay {
 
  private:
   enum class Next { request, tunnel, close, reset };
+  enum class Stage { idle, judging, forwarding };
 
   tl::expected<Request, Refusal> screened() const {
     return screen(flow_.rights(), flow_.destination(), *asked_);
   }
 
-  // An origin that ends an idle connection ends the guest's too, as it would without us.
-  Task<void> until_idle_too_long() {
-    if (origin_.stream) {
-      if (from_origin_->unread().empty()) {
-        if (!co_await unless(sleep_for(idle_time), from_origin_->fill())) co_return;
-      }
-      origin_.stream.reset();
-      if (request_sent_) co_return;
+  Task<Next> exchange_all() {
+    idle_until_ = origin_.stream ? deadline_in(idle_time) : opening_deadline();
+    std::optional<Result<Next>> by_guest;
+    std::optional<Result<Next>> by_origin;
+    co_await unless(until_idle_too_long(),
+                    race(store(pass_requests(), by_guest), store(pass_responses(), by_origin)));
+    if (by_origin && *by_origin) co_return **by_origin;
+    if (!by_origin && (!by_guest || *by_guest)) co_return by_guest.value_or(Next::close).value();
+
+    if (response_begun_) co_return Next::reset;
+    request_sent_ = false;
+    if (by_origin) {
+      co_return co_await answer(
+          refusal_of(without_echoes(by_origin->error()), flow_.destination()));
     }
-    const uint16_t port = flow_.destination().port;
-    const bool surely_http = port == egress::http_port || port == egress::https_port;
-    co_await sleep_until(
-        patient_deadline(surely_http || !origin_.refusal ? opening_time : sniffing_time));
+    if (by_guest->error().code != Code::invalid_argument) co_return Next::reset;
+    co_return co_await refuse(malformed_request(by_guest->error().message));
   }
 
-  Task<Next> serve_one() {
-    asked_.reset();
-    secrecy_ = {};
-    const auto text = co_await unless(until_idle_too_long(), from_guest_.read_head(max_head_bytes));
-    if (!text || (!*text && text->error().code != Code::too_large)) co_return Next::close;
-    auto parsed = text->and_then(parse_raw_request);
+  Deadline opening_deadline() const {
+    const uint16_t port = flow_.destination().port;
+    const bool surely_http = port == egress::http_port || port == egress::https_port;
+    return patient_deadline(surely_http || !origin_.refusal ? opening_time : sniffing_time);
+  }
+
+  // Requests only put the deadline off, so they need not wake this.
+  Task<void> until_idle_too_long() {
+    while (stage_ != Stage::idle || steady_now() < idle_until_) {
+      co_await origin_left_.wait_until(stage_ == Stage::idle ? idle_until_
+                                                             : deadline_in(idle_time));
+    }
+  }
+
+  void enter(Stage stage) {
+    stage_ = stage;
+    stage_changed_.notify_all();
+  }
+
+  // Fails only by the guest's fault, while a request is being forwarded.
+  Task<Result<Next>> pass_requests() {
+    for (;;) {
+      const auto text = co_await from_guest_.read_head(max_head_bytes);
+      if (!text && text.error().code != Code::too_large) co_return Next::close;
+      stage_ = Stage::judging;
+      auto head = co_await admit(text);
+      if (!head) co_return head.error();
+
+      request_sent_ = response_begun_ = false;
+      enter(Stage::forwarding);
+      bool begun = false;
+      const auto passed = co_await pass_message(std::move(*head), from_guest_, framing_,
+                                                *origin_.stream, framing_, begun);
+      // An origin that stops reading may still have an answer.
+      if (!passed && passed.error().code != Code::gone) co_return Failure(passed.error());
+      request_sent_ = passed.has_value();
+
+      // The next request is read ahead, which is also how a guest that leaves is noticed.
+      if (passed && from_guest_.unread().empty()) {
+        const auto count = co_await from_guest_.fill();
+        if (stage_ == Stage::idle && count.value_or(0) == 0) co_return Next::close;
+        if (!count) co_return Failure(count.error());
+        if (*count == 0) {
+          reuse_ = Reuse::close;
+          std::ignore = co_await origin_.stream->finish();
+        }
+      }
+      while (stage_ != Stage::idle) co_await stage_changed_.wait();
+    }
+  }
+
+  // Fails only by the origin's fault, or if the guest cannot be sent the response.
+  Task<Result<Next>> pass_responses() {
+    for (;;) {
+      while (!origin_.stream) co_await stage_changed_.wait();
+      Result<size_t> count;
+      if (from_origin_->unread().empty()) count = co_await from_origin_->fill();
+      while (stage_ == Stage::judging) co_await stage_changed_.wait();
+      if (stage_ == Stage::idle) {
+        // An origin that ends an idle connection ends the guest's too, as it would without us.
+        origin_.stream.reset();
+        if (request_sent_) co_return Next::close;
+        idle_until_ = opening_deadline();
+        origin_left_.notify_all();
+        continue;
+      }
+      if (!count) co_return Failure(count.error());
+      CO_TRY_LET(next, co_await pass_response());
+      if (!request_sent_) co_return Next::close;
+      if (next != Next::request) co_return next;
+      asked_.reset();
+      secrecy_ = {};
+      idle_until_ = deadline_in(idle_time);
+      enter(Stage::idle);
+    }
+  }
+
+  // Gives the head for the origin, which is then connected. Otherwise the guest has been answered.
+  Task<tl::expected<std::string, Next>> admit(Result<std::string_view> text) {
+    using Answered = tl::unexpected<Next>;
+    auto parsed = text.and_then(parse_raw_request);
     if (parsed) take_request(std::move(*parsed));
-    if (origin_.refusal) co_return co_await answer(*origin_.refusal);
-    if (!parsed) co_return co_await refuse(malformed_request(parsed.error().message));
+    if (origin_.refusal) co_return Answered(co_await answer(*origin_.refusal));
+    if (!parsed) co_return Answered(co_await refuse(malformed_request(parsed.error().message)));
 
     auto request = screened();
     if (request && !origin_.stream) {
       auto stream = co_await origin_.connect();
-      if (!stream) co_return co_await answer(refusal_of(stream.error(), flow_.destination()));
+      if (!stream)
+        co_return Answered(co_await answer(refusal_of(stream.error(), flow_.destination())));
       origin_.stream = std::move(*stream);
       from_origin_ = reader_of(*origin_.stream);
       request = screened();
     }
-    if (!request) co_return co_await refuse(request.error());
+    if (!request) co_return Answered(co_await refuse(request.error()));
     if (involves_secrets(flow_.rights(), flow_.destination())) {
       auto secrecy = co_await add_secrets(flow_, origin_.link, *request);
-      if (!secrecy) co_return co_await refuse(secrecy.error());
+      if (!secrecy) co_return Answered(co_await refuse(secrecy.error()));
       secrecy_ = std::move(*secrecy);
     }
-    co_return co_await forward(std::move(*request));
+    auto head = head_for_origin(*request);
+    if (!head) co_return Answered(co_await refuse(malformed_request(head.error().message)));
+    flow_.record("http", "allowed", request->method, request->path());
+    co_return std::move(*head);
   }
 
   void take_request(Parsed<RawRequest> parsed) {
@@ -162,52 +255,18 @@ class Http1Relay {
     co_return co_await guest_.write_all(*text) ? Next::close : Next::reset;
   }
 
-  Task<Next> forward(Request request) {
+  Result<std::string> head_for_origin(const Request& request) const {
     net::Headers headers{{"Host", request.authority}};
     for (const auto& [name, value] : request.headers) headers.add(name, value);
     if (wants_websocket_) headers.add("Upgrade", "websocket");
-    auto head = format_request(request.method, request.target, headers, framing_,
-                               wants_websocket_ ? Reuse::upgrade : reuse_);
-    if (!head) co_return co_await refuse(malformed_request(head.error().message));
-    flow_.record("http", "allowed", request.method, request.path());
-
-    request_sent_ = response_begun_ = false;
-    std::optional<Result<Next>> next;
-    std::optional<Error> guests_fault;
-    co_await race(store(pass_request(std::move(*head)), guests_fault),
-                  store(pass_response(), next));
-    if (next && *next) co_return request_sent_ ? **next : Next::close;
-    if (response_begun_) co_return Next::reset;
-    request_sent_ = false;
-    if (next)
-      co_return co_await answer(refusal_of(without_echoes(next->error()), flow_.destination()));
-    if (guests_fault->code != Code::invalid_argument) co_return Next::reset;
-    co_return co_await refuse(malformed_request(guests_fault->message));
+    return format_request(request.method, request.target, headers, framing_,
+                          wants_websocket_ ? Reuse::upgrade : reuse_);
   }
 
   // It may quote what the origin sent.
   Error without_echoes(Error error) const {
     if (secrecy_.mask) error.message = secrecy_.mask->mask(error.message);
     return error;
-  }
-
-  // Ends only if the guest fails. An origin that stops reading may still have an answer.
-  Task<Error> pass_request(std::string head) {
-    bool begun = false;
-    const auto passed = co_await pass_message(std::move(head), from_guest_, framing_,
-                                              *origin_.stream, framing_, begun);
-    if (!passed && passed.error().code != Code::gone) co_return passed.error();
-    request_sent_ = passed.has_value();
-    while (passed && from_guest_.unread().empty()) {
-      const auto count = co_await from_guest_.fill();
-      if (!count) co_return count.error();
-      if (*count > 0) continue;
-      reuse_ = Reuse::close;
-      std::ignore = co_await origin_.stream->finish();
-      break;
-    }
-    co_await forever();
-    co_return Error{};
   }
 
   Task<Result<Next>> pass_response() {
@@ -271,6 +330,11 @@ class Http1Relay {
   Reader from_guest_;
   Origin origin_;
   std::optional<Reader> from_origin_;  // Reads origin_.stream, while there is one.
+
+  Stage stage_ = Stage::idle;
+  Condition stage_changed_;
+  Deadline idle_until_;
+  Condition origin_left_;
 
   // Of the request under way.
   std::optional<Request> asked_;

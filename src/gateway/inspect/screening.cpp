@@ -1,7 +1,9 @@
 #include "gateway/inspect/screening.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
+#include <span>
 
 #include "base/text.h"
 #include "model/secrets/names.h"
@@ -9,31 +11,42 @@
 namespace airlock::gateway {
 namespace {
 
-constexpr std::string_view host_overrides = "x-forwarded-host x-host x-forwarded-server forwarded";
-constexpr std::string_view request_overrides =
-    "x-http-method-override x-http-method x-method-override x-original-url x-rewrite-url";
+using Names = std::span<const std::string_view>;
+
+constexpr auto host_overrides = std::to_array<std::string_view>(
+    {"x-forwarded-host", "x-host", "x-forwarded-server", "forwarded"});
+constexpr auto request_overrides =
+    std::to_array<std::string_view>({"x-http-method-override", "x-http-method", "x-method-override",
+                                     "x-original-url", "x-rewrite-url"});
+constexpr auto hop_by_hop = std::to_array<std::string_view>(
+    {"connection", "keep-alive", "proxy-connection", "upgrade", "http2-settings"});
 
 // Servers that go by CGI's names cannot tell - from _.
-std::string plain_name(std::string_view name) {
-  std::string plain = to_lower(name);
-  std::ranges::replace(plain, '_', '-');
-  return plain;
+char plain(char c) {
+  if (c >= 'A' && c <= 'Z') return static_cast<char>(c - 'A' + 'a');
+  return c == '_' ? '-' : c;
 }
 
-void remove_all(net::Headers& headers, std::string_view names) {
-  const auto unwanted = split(names, ' ');
-  headers.remove_if(
-      [&](std::string_view name) { return std::ranges::count(unwanted, plain_name(name)) > 0; });
+void remove_all(net::Headers& headers, Names unwanted) {
+  headers.remove_if([&](std::string_view name) {
+    return std::ranges::any_of(
+        unwanted, [&](auto each) { return std::ranges::equal(name, each, {}, plain, plain); });
+  });
 }
 
 void remove_hop_by_hop(net::Headers& headers) {
-  std::set<std::string> names = {"connection", "keep-alive", "proxy-connection", "upgrade",
-                                 "http2-settings"};
+  const auto always_is = [](std::string_view name) {
+    return std::ranges::any_of(hop_by_hop,
+                               [&](auto each) { return net::equals_ignoring_case(name, each); });
+  };
+  std::set<std::string> listed;
   for (const auto& [name, value] : headers) {
-    if (!net::equals_ignoring_case(name, "connection")) continue;
-    for (const auto listed : split(value, ',')) names.insert(to_lower(trim(listed)));
+    if (!net::equals_ignoring_case(name, "connection") || always_is(value)) continue;
+    for (const auto each : split(value, ',')) listed.insert(to_lower(trim(each)));
   }
-  headers.remove_if([&](std::string_view name) { return names.contains(to_lower(name)); });
+  headers.remove_if([&](std::string_view name) {
+    return always_is(name) || (!listed.empty() && listed.contains(to_lower(name)));
+  });
 }
 
 // curl sends UTF-8 in a query as it was typed.
@@ -41,7 +54,11 @@ std::string in_ascii(std::string_view target) {
   std::string text;
   for (const char c : target) {
     const auto byte = static_cast<uint8_t>(c);
-    text += byte < 0x80 ? std::string(1, c) : fmt::format("%{:02X}", byte);
+    if (byte < 0x80) {
+      text += c;
+    } else {
+      text += fmt::format("%{:02X}", byte);
+    }
   }
   return text;
 }
@@ -121,7 +138,7 @@ tl::expected<Request, Refusal> screen(const egress::Rights& rights,
 }
 
 void replace_header(net::Headers& headers, const std::string& name, const std::string& value) {
-  remove_all(headers, plain_name(name));
+  remove_all(headers, std::array{std::string_view(name)});
   headers.add(name, value);
 }
 

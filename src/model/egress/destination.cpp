@@ -19,6 +19,8 @@ bool Destination::is_named_by(std::string_view authority) const {
   if (colon != std::string_view::npos && authority.substr(colon + 1) != std::to_string(port)) {
     return false;
   }
+  const auto* name = std::get_if<HostName>(&host);
+  if (name != nullptr && name->str() == authority.substr(0, colon)) return true;
   const auto named = parse_host(authority.substr(0, colon));
   return named && *named == host;
 }

@@ -189,10 +189,17 @@ RequestVerdict judge_request(const Rights& rights, const Destination& destinatio
   if (auto passage = judge_connection(rights, destination); !passage.verdict.allowed) {
     return {std::move(passage.verdict)};
   }
+  const auto fits = [&](const std::optional<std::string>& normal) {
+    return std::pair(
+        fit_of(rights.policy, destination, method, normal),
+        rights.ceiling ? fit_of(*rights.ceiling, destination, method, normal) : Fit::unlimited);
+  };
+  // Most often no rule looks at the path, and then it need not be resolved.
+  if (fits(std::nullopt) == std::pair(Fit::unlimited, Fit::unlimited)) {
+    return {allowed(), std::string(path)};
+  }
   const auto normal = normal_path(path);
-  const Fit own = fit_of(rights.policy, destination, method, normal);
-  const Fit roof =
-      rights.ceiling ? fit_of(*rights.ceiling, destination, method, normal) : Fit::unlimited;
+  const auto [own, roof] = fits(normal);
 
   if (!normal && (own == Fit::refused || roof == Fit::refused)) {
     return {{false, "path",

@@ -1,6 +1,7 @@
 #include "net/http1/head.h"
 
 #include <algorithm>
+#include <array>
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
 
@@ -89,8 +90,13 @@ Reuse reuse_of(const RawHead& raw, Framing framing) {
 bool is_visible(char c) { return c > ' ' && c < 0x7f; }
 
 bool is_token(std::string_view text) {
-  return !text.empty() && std::ranges::all_of(text, is_visible) &&
-         text.find_first_of("\"(),/:;<=>?@[\\]{}") == std::string_view::npos;
+  static constexpr auto in_tokens = [] {
+    std::array<bool, 256> table{};
+    std::fill(table.begin() + '!', table.begin() + '~' + 1, true);
+    for (const uint8_t c : std::string_view("\"(),/:;<=>?@[\\]{}")) table[c] = false;
+    return table;
+  }();
+  return !text.empty() && std::ranges::all_of(text, [](uint8_t c) { return in_tokens[c]; });
 }
 
 bool is_field_value(std::string_view text) {
@@ -103,8 +109,15 @@ bool is_framing_field(std::string_view name) {
          equals_ignoring_case(name, "Connection");
 }
 
-Result<std::string> format_head(std::string text, const Headers& headers, Framing framing,
+using Words = std::initializer_list<std::string_view>;
+
+Result<std::string> format_head(Words first_line, const Headers& headers, Framing framing,
                                 Reuse reuse) {
+  constexpr size_t usual_bytes = 1000;
+  std::string text;
+  text.reserve(usual_bytes);
+  for (const auto word : first_line) text += word;
+  text += "\r\n";
   for (const auto& [name, value] : headers) {
     if (!is_token(name) || !is_field_value(value)) {
       return fail(Code::invalid_argument, "the header \"{}\" holds a character that HTTP forbids",
@@ -112,7 +125,9 @@ Result<std::string> format_head(std::string text, const Headers& headers, Framin
     }
     if (!is_framing_field(name)) text.append(name).append(": ").append(value).append("\r\n");
   }
-  if (framing.kind == Kind::sized) text += fmt::format("Content-Length: {}\r\n", framing.length);
+  if (framing.kind == Kind::sized) {
+    text.append("Content-Length: ").append(std::to_string(framing.length)).append("\r\n");
+  }
   if (framing.kind == Kind::chunked) text += "Transfer-Encoding: chunked\r\n";
   if (reuse == Reuse::close) text += "Connection: close\r\n";
   if (reuse == Reuse::upgrade) text += "Connection: Upgrade\r\n";
@@ -120,10 +135,11 @@ Result<std::string> format_head(std::string text, const Headers& headers, Framin
   return text;
 }
 
-std::string status_line(int status) {
-  const auto known = http::int_to_status(status);
-  const std::string reason(known == http::status::unknown ? Text() : http::obsolete_reason(known));
-  return fmt::format("HTTP/1.1 {} {}\r\n", status, reason);
+Result<std::string> format_status(const ResponseHead& head, Framing framing, Reuse reuse) {
+  const auto known = http::int_to_status(head.status);
+  const Text reason = known == http::status::unknown ? Text() : http::obsolete_reason(known);
+  return format_head({"HTTP/1.1 ", std::to_string(head.status), " ", reason}, head.headers, framing,
+                     reuse);
 }
 
 }  // namespace
@@ -162,19 +178,18 @@ Result<std::string> format_request(std::string_view method, std::string_view tar
   if (!is_token(method) || !target.starts_with('/') || !std::ranges::all_of(target, is_visible)) {
     return fail(Code::invalid_argument, "the request's method or target is not valid");
   }
-  return format_head(fmt::format("{} {} HTTP/1.1\r\n", method, target), headers, framing, reuse);
+  return format_head({method, " ", target, " HTTP/1.1"}, headers, framing, reuse);
 }
 
 Result<std::string> format_response(const ResponseHead& head, Framing framing, Reuse reuse) {
   if (head.status < 200 || head.status > 599) {
     return fail(Code::invalid_argument, "{} is not a final status", head.status);
   }
-  return format_head(status_line(head.status), head.headers, framing, reuse);
+  return format_status(head, framing, reuse);
 }
 
 Result<std::string> format_interim(const ResponseHead& head) {
-  return format_head(status_line(head.status), head.headers, {},
-                     head.status == 101 ? Reuse::upgrade : Reuse::keep_alive);
+  return format_status(head, {}, head.status == 101 ? Reuse::upgrade : Reuse::keep_alive);
 }
 
 bool status_has_body(int status) { return status >= 200 && status != 204 && status != 304; }

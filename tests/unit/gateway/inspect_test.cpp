@@ -57,6 +57,37 @@ TEST(Http1Relay, WritesEachMessageAnew) {
   EXPECT_THAT(flow.decisions, testing::ElementsAre("allowed POST /a"));
 }
 
+std::string get(std::string_view path) {
+  return fmt::format("GET {} HTTP/1.1\r\nHost: a.test\r\n\r\n", path);
+}
+
+std::string ok_with(char body) {
+  return std::string("HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n") + body;
+}
+
+TEST(Http1Relay, JudgesEachRequestOfAConnectionInItsTurn) {
+  const std::string stranger = "GET /c HTTP/1.1\r\nHost: b.test\r\n\r\n";
+  const std::deque<std::string> in_turn = {get("/a"), "", get("/b"), "", stranger, ""};
+  const std::deque<std::string> pipelined = {get("/a") + get("/b") + stranger, ""};
+  for (const auto& says : {in_turn, pipelined}) {
+    ScriptedFlow flow;
+    flow.guest_says = says;
+    flow.origin_says = {"", ok_with('a'), "", ok_with('b'), "", ok_with('c')};
+    flow.run_http1();
+    EXPECT_EQ(flow.origin_heard, get("/a") + get("/b"));
+    EXPECT_THAT(flow.guest_heard, StartsWith(ok_with('a') + ok_with('b') + "HTTP/1.1 421 "));
+  }
+}
+
+TEST(Http1Relay, NeverTakesWhatAnOriginSaidUnaskedForTheNextResponse) {
+  ScriptedFlow flow;
+  flow.guest_says = {get("/a"), "", get("/b"), ""};
+  flow.origin_says = {ok_with('a') + ok_with('x')};
+  flow.run_http1();
+  EXPECT_EQ(flow.origin_heard, get("/a"));
+  EXPECT_EQ(flow.guest_heard, ok_with('a'));
+}
+
 TEST(Http1Relay, UnchunksForAnOldClient) {
   ScriptedFlow flow;
   flow.guest_says = {"GET / HTTP/1.0\r\n\r\n", ""};
