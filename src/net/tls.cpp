@@ -10,7 +10,7 @@ namespace {
 
 using namespace openssl;
 
-constexpr size_t batch_bytes = 64 * KiB;
+constexpr size_t batch_bytes = 128 * KiB;
 
 Result<std::shared_ptr<SSL_CTX>> make_context(const SSL_METHOD* method) {
   std::shared_ptr<SSL_CTX> context(SSL_CTX_new(method), &SSL_CTX_free);
