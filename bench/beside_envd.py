@@ -25,7 +25,8 @@ USER = "user"
 BATCH = 10
 TRANSFERS = 5
 OUTPUT_MIB = 32
-FILE_MIB = 16
+UPLOAD_MIB = 16
+DOWNLOAD_MIB = 8
 CURL_MIB = 128
 USUAL_FOLDER = 1000
 
@@ -72,11 +73,11 @@ def command_output(sandbox: Sandbox) -> list[float]:
 
 
 def upload(sandbox: Sandbox) -> list[float]:
-    contents = os.urandom(FILE_MIB * MIB)
+    contents = os.urandom(UPLOAD_MIB * MIB)
     run(sandbox, "rm -f uploaded; sync")
     start = time.perf_counter()
     sandbox.files.write("uploaded", contents, user=USER)
-    rate = mib_per_second(FILE_MIB, start)
+    rate = mib_per_second(UPLOAD_MIB, start)
     expect(int(run(sandbox, "sync; stat -c %s uploaded")) == len(contents), "the file's size")
     return [rate]
 
@@ -84,8 +85,8 @@ def upload(sandbox: Sandbox) -> list[float]:
 def download(sandbox: Sandbox) -> list[float]:
     start = time.perf_counter()
     contents = sandbox.files.read("random", format="bytes", user=USER)
-    rate = mib_per_second(FILE_MIB, start)
-    expect(len(contents) == FILE_MIB * MIB, "the file's size")
+    rate = mib_per_second(DOWNLOAD_MIB, start)
+    expect(len(contents) == DOWNLOAD_MIB * MIB, "the file's size")
     return [rate]
 
 
@@ -140,12 +141,9 @@ def create(client: Client) -> Sandbox:
 
 
 def add_files(sandbox: Sandbox) -> None:
-    sandbox.files.write("random", os.urandom(FILE_MIB * MIB), user=USER)
-    run(
-        sandbox,
-        f"cat random random | base64 | head -c {OUTPUT_MIB}M >text; "
-        f"cat {'random ' * (CURL_MIB // FILE_MIB)} >large; sync",
-    )
+    sandbox.files.write("random", os.urandom(DOWNLOAD_MIB * MIB), user=USER)
+    run(sandbox, f"cat {'random ' * (CURL_MIB // DOWNLOAD_MIB)} >large")
+    run(sandbox, f"base64 large | head -c {OUTPUT_MIB}M >text; sync")
 
 
 def start_envd(client: Client, sandbox: Sandbox, program: Path) -> Sandbox:
