@@ -20,7 +20,7 @@ def measure_checkpoints(client: Client) -> Iterator[Row]:
     source.newest_once_uploaded()
     source.kill()
 
-    sandbox, taken = Sandbox.create(client, templateID=template), []
+    sandbox, taken = Sandbox.create(client, template), []
     for number in range(ROUNDS):
         sandbox.write(f"written-{number}", WRITTEN_MIB)
         sandbox.checkpoint()

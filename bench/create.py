@@ -56,6 +56,7 @@ def measure_misses(client: Client, rounds: int) -> Iterator[Row]:
 
 def measure_connects(client: Client, rounds: int) -> Iterator[Row]:
     path = f"/v2{Sandbox.create(client).e2b}/connect"
+    wait_for_warm_vms(client, 1)
 
     def beside_readyz(name: str, timeouts: Iterator[int]) -> Row:
         floor, ours = Samples(), Samples()
@@ -72,7 +73,7 @@ def measure_connects(client: Client, rounds: int) -> Iterator[Row]:
 
 def measure(options: Options) -> Iterator[Row]:
     with server(options.folder, warm_vms=1) as client:
+        yield from measure_connects(client, options.rounds)
         yield from measure_hits(client, options.rounds)
     with server(options.folder, warm_vms=0) as client:
         yield from measure_misses(client, options.rounds)
-        yield from measure_connects(client, options.rounds)

@@ -8,15 +8,25 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bare import bare_vmm
-from rig import Client, Options, server
+from rig import Client, Options, server, wait_until
 from rows import Row, Samples, at_most
 from sandboxes import Sandbox, memory_mib, template_checkpoint, timed
 
-SIZE = {"memoryMB": 256}
+TEMPLATE, MEMORY_MIB = "small", 256
+SETTINGS = f"memory_overcommit = 100\n[pool]\n{TEMPLATE} = 0"
 AT_ONCE, BURSTS = 50, 2
 MANY = AT_ONCE * BURSTS
 FEW = MANY // 10
 SETTLING_SECONDS, IDLE_SECONDS = 3, 30
+
+
+def build_template(client: Client) -> None:
+    build = client.call("POST", "/v3/templates", {"name": TEMPLATE, "memoryMB": MEMORY_MIB})
+    path = f"/templates/{build['templateID']}/builds/{build['buildID']}"
+    client.call("POST", f"/v2{path}", {"fromTemplate": "base"})
+    wait_until(lambda: client.call("GET", f"{path}/status")["status"] != "building", "the build")
+    if reason := client.call("GET", f"{path}/status").get("reason"):
+        sys.exit(f"the build failed: {reason}")
 
 
 def burst(client: Client, times: Samples) -> list[Sandbox]:
@@ -27,7 +37,7 @@ def burst(client: Client, times: Samples) -> list[Sandbox]:
     def create_and_run(own: Client) -> tuple[Sandbox, float] | None:
         barrier.wait()
         try:
-            sandbox = Sandbox.create(own, **SIZE)
+            sandbox = Sandbox.create(own, TEMPLATE)
             return sandbox, sandbox.first_output_ms(starts[0])
         except (OSError, SystemExit) as error:
             print(error, file=sys.stderr)
@@ -69,7 +79,7 @@ def call_costs(client: Client, sandbox: Sandbox) -> dict[str, Samples]:
         "Connect": repeated("POST", f"/v2{sandbox.e2b}/connect", {"timeout": 1}),
         "List": repeated("GET", "/v2/sandboxes"),
         "Create and kill": Samples(
-            [timed(lambda: Sandbox.create(client, **SIZE).kill()) for _ in range(9)]
+            [timed(lambda: Sandbox.create(client, TEMPLATE).kill()) for _ in range(9)]
         ),
     }
 
@@ -100,9 +110,10 @@ def measure_beside_bare(client: Client, template: str) -> Iterator[Row]:
 
 
 def measure(options: Options) -> Iterator[Row]:
-    with server(options.folder, 0, "memory_overcommit = 100") as client:
-        template = template_checkpoint(client, **SIZE)
-        sandboxes = [Sandbox.create(client, **SIZE) for _ in range(FEW)]
+    with server(options.folder, 0, SETTINGS) as client:
+        build_template(client)
+        template = template_checkpoint(client, TEMPLATE)
+        sandboxes = [Sandbox.create(client, TEMPLATE) for _ in range(FEW)]
         among_few = call_costs(client, sandboxes[0])
         client.kill_all()
 

@@ -10,6 +10,15 @@ from typing import Any
 
 from rig import Client, ms_since, wait_until
 
+# Each MiB is the last one shifted by a byte, so no page repeats and no chunk can be compressed.
+# An emulated guest takes several times as long to draw as much from /dev/urandom.
+WRITE_RANDOM = """
+import os, sys
+noise = memoryview(os.urandom(2**20 + 4096))
+for shift in range(int(sys.argv[1])):
+    sys.stdout.buffer.write(noise[shift : shift + 2**20])
+"""
+
 
 def timed(action: Callable[[], object]) -> float:
     start = time.perf_counter()
@@ -29,9 +38,9 @@ class Sandbox:
         self.own = f"/airlock/v1{self.e2b}"
 
     @classmethod
-    def create(cls, client: Client, **options: object) -> "Sandbox":
+    def create(cls, client: Client, template: str = "base") -> "Sandbox":
         """By the route that E2B's SDKs take."""
-        body = {"templateID": "base", "timeout": 3600, **options}
+        body = {"templateID": template, "timeout": 3600}
         return cls(client, client.call("POST", "/v2/sandboxes", body)["sandboxID"])
 
     def kill(self) -> None:
@@ -44,7 +53,7 @@ class Sandbox:
         return str(result["stdout"])
 
     def write(self, name: str, mebibytes: int) -> None:
-        self.run(f"head -c {mebibytes}M /dev/urandom >{name}")
+        self.run(f"python3 -IS -c '{WRITE_RANDOM}' {mebibytes} >{name}")
 
     def first_output_ms(self, start: float) -> float:
         """Runs `echo` in a login shell, as an SDK would."""
@@ -81,17 +90,10 @@ class Sandbox:
         return [int(each.read_text().split()[0]) for each in (jail, jail.with_suffix(".gateway"))]
 
 
-def template_checkpoint(client: Client, **options: object) -> str:
-    """Has the template booted in that size, if it was not."""
-
-    def is_prepared() -> bool:
-        response = client.send("POST", "/v2/sandboxes", {"templateID": "base", **options})
-        return b"template_preparing" not in response.read()
-
-    wait_until(is_prepared, "the template")
-    sandbox = Sandbox.create(client, **options)
+def template_checkpoint(client: Client, template: str = "base") -> str:
+    sandbox = Sandbox.create(client, template)
     checkpoint = sandbox.origin()
-    client.kill_all()
+    sandbox.kill()
     return checkpoint
 
 

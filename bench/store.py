@@ -5,10 +5,10 @@ import secrets
 import shutil
 import sqlite3
 import subprocess
-import urllib.request
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from http.client import HTTPConnection
 from pathlib import Path
 
 from local_cluster import (
@@ -31,15 +31,20 @@ KEY, SECRET = secrets.token_hex(10), secrets.token_hex(20)
 CONNECTIONS = 4
 
 
+def status_of(port: int, method: str, path: str) -> int | None:
+    with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        connection.request(method, path)
+        return connection.getresponse().status
+    return None
+
+
 def has_bucket() -> bool:
-    with suppress(OSError):
-        urllib.request.urlopen(f"http://127.0.0.1:{FILER}/buckets/{BUCKET}/", b"").close()
-    with suppress(OSError):
-        urllib.request.urlopen(f"http://127.0.0.1:{FILER}/buckets/{BUCKET}/").close()
-        urllib.request.urlopen(f"http://127.0.0.1:{MASTER}/dir/assign?collection={BUCKET}").close()
-        urllib.request.urlopen(f"http://127.0.0.1:{S3}/status").close()
-        return True
-    return False
+    """A bucket is a folder of the filer's."""
+    return (
+        status_of(S3, "GET", "/") is not None
+        and status_of(FILER, "POST", f"/buckets/{BUCKET}/") in (201, 409)
+        and status_of(MASTER, "GET", f"/dir/assign?collection={BUCKET}") == 200
+    )
 
 
 @contextmanager
