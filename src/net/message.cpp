@@ -128,6 +128,9 @@ Response error_response(int status, std::string_view message) {
 Task<Result<std::string>> BodyReader::read_all(size_t limit) {
   std::string body;
   if (stated_length().value_or(0) <= limit) {
+    // Growing would copy it again. A length that is a lie costs no page that is never touched.
+    constexpr uint64_t most_reserved = 16 << 20;
+    body.reserve(std::min(stated_length().value_or(0), most_reserved));
     while (true) {
       CO_TRY_LET(piece, co_await read());
       if (piece.empty()) co_return body;

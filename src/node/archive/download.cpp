@@ -19,6 +19,12 @@ using storage::Inventory;
 // A longer stretch of a pack that is not wanted is worth a request of its own.
 constexpr uint32_t max_gap = 256 * KiB;
 
+// So that the store, the CPU and the disk all work at once. Each holds a pack in memory.
+constexpr size_t fetches_at_once = 4;
+
+// Neighbours in a file are written together, while they fit the CPU's cache.
+constexpr size_t max_write_bytes = 512 * KiB;
+
 struct DraftFile {
   std::string name;
   uint64_t size = 0;
@@ -31,8 +37,20 @@ struct Wanted {
   uint64_t offset = 0;
 
   auto order() const { return std::pair(chunk.pack, chunk.offset); }
+  auto place() const { return std::pair(file, offset); }
   uint32_t end() const { return chunk.offset + chunk.length; }
 };
+
+Result<void> write_at(const Fd& file, uint64_t offset, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t put = pwrite(file.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (put < 0 && errno == EINTR) continue;
+    if (put < 0) return Failure(error_from_errno(errno));
+    bytes.remove_prefix(put);
+    offset += put;
+  }
+  return ok();
+}
 
 class Downloader {
  public:
@@ -74,20 +92,34 @@ class Downloader {
   }
 
   Task<Result<void>> fill(int& percent) {
-    for (auto first = wanted_.begin(); first != wanted_.end();) {
-      auto last =
-          std::adjacent_find(first, wanted_.end(), [](const Wanted& one, const Wanted& next) {
-            return next.chunk.pack != one.chunk.pack || next.chunk.offset > one.end() + max_gap;
-          });
-      if (last != wanted_.end()) ++last;
-      CO_TRY(co_await fetch({first, last}));
-      first = last;
-      percent = static_cast<int>(100 * (first - wanted_.begin()) / std::ssize(wanted_));
+    rest_ = wanted_;
+    Task<void> all = fetch_in_turn(percent);
+    for (size_t more = 1; more < fetches_at_once; ++more) {
+      all = both(std::move(all), fetch_in_turn(percent));
     }
-    co_return ok();
+    co_await std::move(all);
+    co_return outcome_;
   }
 
  private:
+  std::span<const Wanted> take_run() {
+    const auto last = std::ranges::adjacent_find(rest_, [](const Wanted& one, const Wanted& next) {
+      return next.chunk.pack != one.chunk.pack || next.chunk.offset > one.end() + max_gap;
+    });
+    const size_t count = last == rest_.end() ? rest_.size() : last - rest_.begin() + 1;
+    return std::exchange(rest_, rest_.subspan(count)).first(count);
+  }
+
+  Task<void> fetch_in_turn(int& percent) {
+    while (outcome_ && !rest_.empty()) {
+      const auto run = take_run();
+      auto fetched = co_await fetch(run);
+      if (outcome_) outcome_ = std::move(fetched);
+      fetched_ += run.size();
+      percent = static_cast<int>(100 * fetched_ / wanted_.size());
+    }
+  }
+
   // They are neighbours in one pack.
   Task<Result<void>> fetch(std::span<const Wanted> run) {
     const std::string pack = inventory_.place_of(run.front().chunk).pack;
@@ -103,19 +135,30 @@ class Downloader {
   }
 
   Result<void> write(std::span<const Wanted> run, std::string_view bytes) const {
-    const std::string pack = inventory_.place_of(run.front().chunk).pack;
-    for (const Wanted& each : run) {
-      const DraftFile& file = files_[each.file];
+    const storage::PartOpener opener(keys_, inventory_.place_of(run.front().chunk).pack);
+    std::vector<Wanted> in_place(run.begin(), run.end());
+    std::ranges::sort(in_place, {}, &Wanted::place);
+    std::string stretch;
+    for (auto each = in_place.begin(); each != in_place.end(); ++each) {
+      const DraftFile& file = files_[each->file];
       const size_t start =
-          std::min<size_t>(each.chunk.offset - run.front().chunk.offset, bytes.size());
-      const auto plain = storage::open_part(keys_, pack, each.chunk.offset,
-                                            bytes.substr(start, each.chunk.length), chunk_bytes);
-      if (!plain || plain->size() != std::min(chunk_bytes, file.size - each.offset)) {
-        return refuse(each, "is damaged, or has been swapped for another");
+          std::min<size_t>(each->chunk.offset - run.front().chunk.offset, bytes.size());
+      const auto plain =
+          opener.open(each->chunk.offset, bytes.substr(start, each->chunk.length), chunk_bytes);
+      if (!plain || plain->size() != std::min(chunk_bytes, file.size - each->offset)) {
+        return refuse(*each, "is damaged, or has been swapped for another");
       }
-      lseek(file.fd.get(), static_cast<off_t>(each.offset), SEEK_SET);
-      TRY(write_all(file.fd.get(), *plain));
+      stretch += *plain;
+      const uint64_t end = each->offset + plain->size();
+      const bool goes_on =
+          each + 1 != in_place.end() && each[1].place() == std::pair(each->file, end);
+      if (goes_on && stretch.size() < max_write_bytes) continue;
+      TRY(write_at(file.fd, end - stretch.size(), stretch));
+      stretch.clear();
     }
+    // The sync at the end then finds little left to do.
+    for (const DraftFile& file : files_)
+      sync_file_range(file.fd.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
     return ok();
   }
 
@@ -130,6 +173,9 @@ class Downloader {
   const Inventory& inventory_;
   std::vector<DraftFile> files_;
   std::vector<Wanted> wanted_;
+  std::span<const Wanted> rest_;  // Of those, what nobody has begun to fetch.
+  size_t fetched_ = 0;
+  Result<void> outcome_;
 };
 
 Task<std::optional<Twin>> find_template(Depot& depot, const ArchiveKeys& keys,

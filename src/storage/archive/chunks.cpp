@@ -61,12 +61,22 @@ std::string seal_part(const ArchiveKeys& keys, const std::string& object, uint32
 
 std::optional<std::string> open_part(const ArchiveKeys& keys, const std::string& object,
                                      uint32_t offset, std::string_view sealed, size_t limit) {
-  const auto small = unseal(key_of(keys, object), sealed, std::to_string(offset));
+  return PartOpener(keys, object).open(offset, sealed, limit);
+}
+
+PartOpener::PartOpener(const ArchiveKeys& keys, const std::string& object)
+    : key_(key_of(keys, object)) {}
+
+std::optional<std::string> PartOpener::open(uint32_t offset, std::string_view sealed,
+                                            size_t limit) const {
+  thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> zstd(ZSTD_createDCtx(),
+                                                                               &ZSTD_freeDCtx);
+  const auto small = unseal(key_, sealed, std::to_string(offset));
   if (!small) return std::nullopt;
   const auto size = ZSTD_getFrameContentSize(small->data(), small->size());
   if (size > limit) return std::nullopt;
   std::string plain(size, '\0');
-  if (ZSTD_decompress(plain.data(), size, small->data(), small->size()) != size)
+  if (ZSTD_decompressDCtx(zstd.get(), plain.data(), size, small->data(), small->size()) != size)
     return std::nullopt;
   return plain;
 }

@@ -28,6 +28,16 @@ std::string seal_part(const ArchiveKeys& keys, const std::string& object, uint32
 std::optional<std::string> open_part(const ArchiveKeys& keys, const std::string& object,
                                      uint32_t offset, std::string_view sealed, size_t limit);
 
+// Opens many parts of one object, with one derivation of its key.
+class PartOpener {
+ public:
+  PartOpener(const ArchiveKeys& keys, const std::string& object);
+  std::optional<std::string> open(uint32_t offset, std::string_view sealed, size_t limit) const;
+
+ private:
+  std::string key_;
+};
+
 // For each chunk of two files of this size: whether both have it in the very same blocks, or as a
 // hole. Against no extents at all, that finds the holes.
 std::vector<bool> find_shared_chunks(const std::vector<Extent>& one,
