@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <thread>
+
 #include "base/file.h"
 #include "base/workers.h"
 #include "node/origins.h"
@@ -38,7 +40,8 @@ std::optional<int64_t> version_of(const std::string& path) {
   if (stat(path.c_str(), &status) != 0) return std::nullopt;
   const auto written = std::chrono::seconds(status.st_mtim.tv_sec) +
                        std::chrono::nanoseconds(status.st_mtim.tv_nsec);
-  if (wall_now().time_since_epoch() < written + tick) usleep(tick / 1us);
+  const auto age = wall_now().time_since_epoch() - written;
+  if (age < tick) std::this_thread::sleep_for(std::min<Duration>(tick - age, tick));
   return written.count();
 }
 
@@ -61,12 +64,14 @@ Task<bool> Recorder::has_changed(Contents contents) {
 // Has the guest write out its files, so that the disk is whole without the memory. Gives whether
 // the guest answered.
 Task<Result<bool>> Recorder::settle_guest(const TakeCheckpoint& request) {
+  if (request.purpose == Purpose::salvage) co_return true;
   const auto answered = co_await ping(*instance_);
   const auto flushed = answered ? co_await flush(*instance_) : answered;
   const bool drops_memory = request.purpose == Purpose::pause && request.contents == Contents::disk;
   if ((!answered && request.needs_healthy_guest) || (!flushed && drops_memory)) {
     co_return fail(Code::unavailable, "the guest is not well: {}", flushed.error().message);
   }
+  if (instance_->hung_up()) co_return fail(Code::gone, "{}", *instance_->hung_up());
   co_return answered.has_value();
 }
 
@@ -84,19 +89,30 @@ storage::Manifest Recorder::manifest_for(const TakeCheckpoint& request) const {
           .root = instance_->source().root};
 }
 
-Task<Result<TakenCheckpoint>> Recorder::write(const TakeCheckpoint& request) {
+Task<Result<std::string>> Recorder::begin_draft(const TakeCheckpoint& request) {
+  CO_TRY_LET(draft,
+             co_await offload([&] { return storage::draft_checkpoint(host_.layout, request.id); }));
+  if (request.contents == Contents::full) CO_TRY(co_await instance_->vm().begin_checkpoint(draft));
+  co_return std::move(draft);
+}
+
+Task<Result<TakenCheckpoint>> Recorder::write(const TakeCheckpoint& request, Mark& mark) {
+  std::optional<Result<bool>> answered;
+  std::optional<Result<std::string>> drafted;
+  co_await both(store(settle_guest(request), answered), store(begin_draft(request), drafted));
+  CO_TRY(*answered);
+  CO_TRY_LET(draft, std::move(*drafted));
+
   const Layout& layout = host_.layout;
   const bool full = request.contents == Contents::full;
-  TakenCheckpoint taken;
-  std::string draft;
+  TakenCheckpoint taken{.guest_answered = **answered};
   const auto in_draft = [&](std::string_view name) { return fmt::format("{}/{}", draft, name); };
-
+  mark.at = steady_now();
   CO_TRY(co_await offload([&]() -> Result<void> {
-    TRY_LET(folder, storage::draft_checkpoint(layout, request.id));
-    draft = folder;
     // A reflink keeps the guest's writes waiting while it flushes, so little is left to it.
     TRY(sync_path(live_disk()));
     taken.added_bytes = storage::unshared_bytes(live_disk()).value_or(0);
+    if (request.purpose == Purpose::run_on) mark.disk_version = version_of(live_disk());
     return ok();
   }));
   if (request.purpose == Purpose::pause) CO_TRY(co_await instance_->freeze());
@@ -113,31 +129,22 @@ Task<Result<TakenCheckpoint>> Recorder::write(const TakeCheckpoint& request) {
     const auto names = layout.vm_names(instance_->machine().id);
     TRY(open_file(names, O_WRONLY | O_CREAT));
     TRY(reflink(names, in_draft(storage::names_file), 0400));
-    if (full) {
-      TRY(sync_path(in_draft(supervisor::memory_file)));
-      taken.added_bytes += storage::unshared_bytes(in_draft(supervisor::memory_file)).value_or(0);
-    }
-    return storage::commit_checkpoint(layout, request.id, manifest);
+    TRY(storage::commit_checkpoint(layout, request.id, manifest));
+    const auto memory =
+        fmt::format("{}/{}", layout.checkpoint(request.id), supervisor::memory_file);
+    if (full) taken.added_bytes += storage::unshared_bytes(memory).value_or(0);
+    return ok();
   }));
   co_return taken;
 }
 
 Task<Result<TakenCheckpoint>> Recorder::take(TakeCheckpoint request) {
-  bool answered = true;
-  if (request.purpose == Purpose::salvage) {
-    CO_TRY(co_await instance_->end_vmm());
-  } else {
-    CO_TRY_LET(well, co_await settle_guest(request));
-    answered = well;
-    if (instance_->hung_up()) co_return fail(Code::gone, "{}", *instance_->hung_up());
-  }
-
+  if (request.purpose == Purpose::salvage) CO_TRY(co_await instance_->end_vmm());
   auto hold = co_await host_.shelf->hold(request.id);
-  const Mark mark{request.id, steady_now(),
-                  co_await offload([&] { return version_of(live_disk()); })};
+  Mark mark{request.id};
   const bool full = request.contents == Contents::full;
   const auto disturbance = full ? instance_->disturb() : nullptr;
-  auto taken = co_await write(request);
+  auto taken = co_await write(request, mark);
   if (!taken) {
     std::ignore =
         co_await offload([&] { return storage::abandon_checkpoint(host_.layout, request.id); });
@@ -150,7 +157,6 @@ Task<Result<TakenCheckpoint>> Recorder::take(TakeCheckpoint request) {
     baseline_ = std::move(hold);
     last_full_ = mark;
   }
-  taken->guest_answered = answered;
   co_return taken;
 }
 

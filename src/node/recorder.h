@@ -27,7 +27,8 @@ class Recorder {
   };
 
   Task<Result<bool>> settle_guest(const TakeCheckpoint& request);
-  Task<Result<TakenCheckpoint>> write(const TakeCheckpoint& request);
+  Task<Result<std::string>> begin_draft(const TakeCheckpoint& request);
+  Task<Result<TakenCheckpoint>> write(const TakeCheckpoint& request, Mark& mark);
   storage::Manifest manifest_for(const TakeCheckpoint& request) const;
   std::string live_disk() const;
 

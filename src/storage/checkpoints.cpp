@@ -1,5 +1,7 @@
 #include "storage/checkpoints.h"
 
+#include <future>
+
 #include "base/file.h"
 
 namespace airlock::storage {
@@ -9,6 +11,15 @@ constexpr auto manifest_file = "/manifest.json";
 
 std::string draft_of(const Layout& layout, const CheckpointId& id) {
   return layout.checkpoint(id) + ".new";
+}
+
+// Syncs that overlap share one commit of the filesystem's log.
+Result<void> sync_together(const std::vector<std::string>& paths) {
+  std::vector<std::future<Result<void>>> syncs;
+  syncs.reserve(paths.size());
+  for (const auto& path : paths) syncs.push_back(std::async(sync_path, path));
+  for (auto& each : syncs) TRY(each.get());
+  return ok();
 }
 
 }  // namespace
@@ -32,11 +43,11 @@ Result<std::string> draft_checkpoint(const Layout& layout, const CheckpointId& i
 Result<void> commit_checkpoint(const Layout& layout, const CheckpointId& id,
                                const Manifest& manifest) {
   const auto draft = draft_of(layout, id);
-  for (const auto name : files_of(manifest)) {
-    TRY(sync_path(fmt::format("{}/{}", draft, name)));
-  }
-  TRY(replace_file(draft + manifest_file, serialize(manifest), 0400,
-                   Durability::survives_power_loss));
+  TRY(replace_file(draft + manifest_file, serialize(manifest), 0400, Durability::survives_process));
+  std::vector paths = {draft + manifest_file};
+  for (const auto name : files_of(manifest)) paths.push_back(fmt::format("{}/{}", draft, name));
+  TRY(sync_together(paths));
+  TRY(sync_path(draft));
   TRY(rename_path(draft, layout.checkpoint(id)));
   return sync_path(layout.checkpoints());
 }

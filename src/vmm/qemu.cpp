@@ -31,13 +31,21 @@ class Qemu final : public Vm {
     return host().supervisor->connect(machine().id, Door::channel);
   }
 
-  Task<Result<void>> checkpoint(std::string folder) override {
+  Task<Result<void>> begin_checkpoint(std::string folder) override {
+    begun_.reset();
     // An attempt changes the digests, so only committed() lets the next one use them.
     auto baseline = std::exchange(baseline_, std::nullopt);
     awaits_commit_ = false;
     if (!baseline) digests_.clear();
     CO_TRY(co_await offload(
         [&] { return get_ready(baseline ? baseline : machine().origin, folder); }));
+    begun_ = std::move(folder);
+    co_return ok();
+  }
+
+  Task<Result<void>> checkpoint(std::string folder) override {
+    if (begun_ != folder) CO_TRY(co_await begin_checkpoint(folder));
+    begun_.reset();
     // What is written before the stop need only be compared during it.
     if (!frozen_) CO_TRY(co_await lay_over_baseline(folder));
     // A reflink has to flush its source first, which is better done while the guest runs.
@@ -112,8 +120,12 @@ class Qemu final : public Vm {
     co_return co_await offload([&]() -> Result<void> {
       TRY_LET(target, open_file(in(folder, memory_file), O_WRONLY));
       const JailView view;
-      return copy_written_pages(memory, in(machine().origin ? view.origin : view.own, memory_file),
-                                machine().shape.memory_mib * MiB, target, digests_);
+      const auto mapped = in(machine().origin ? view.origin : view.own, memory_file);
+      TRY_LET(used, copy_written_pages(memory, mapped, machine().shape.memory_mib * MiB, target,
+                                       digests_));
+      // A boot uses much that its clones never will.
+      if (machine().origin) used.attach_to(target);
+      return ok();
     });
   }
 
@@ -125,15 +137,23 @@ class Qemu final : public Vm {
   }
 
   std::optional<CheckpointId> baseline_;  // Without one, the origin.
+  std::optional<std::string> begun_;
   PageDigests digests_;
   bool awaits_commit_ = false;
   bool frozen_ = false;
 };
 
+Task<void> prefetch(std::string memory) {
+  co_await offload([&] { WorkingSet::prefetch(memory); });
+}
+
 }  // namespace
 
 Task<Result<std::shared_ptr<Vm>>> start_qemu(Host host, Machine machine) {
-  if (!machine.origin) {
+  if (machine.origin) {
+    spawn(co_await this_executor,
+          prefetch(in(host.layout.checkpoint(*machine.origin), memory_file)));
+  } else {
     const auto memory = in(host.layout.vm_files(machine.id), memory_file);
     CO_TRY(co_await offload([&] { return make_own_file(memory, machine.shape.memory_mib * MiB); }));
   }

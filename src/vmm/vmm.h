@@ -33,6 +33,9 @@ class Vm {
   // this succeeds. One at a time.
   virtual Task<Result<void>> checkpoint(std::string folder) = 0;
 
+  // Does ahead, while the guest is busy otherwise, what of checkpoint() needs nothing of it.
+  virtual Task<Result<void>> begin_checkpoint(std::string /*folder*/) { co_return ok(); }
+
   // Says that the last checkpoint is now stored under this id, and will be kept until the next one
   // is. That one may then be laid over it; without this call, it never is.
   virtual void committed(const CheckpointId& checkpoint) = 0;

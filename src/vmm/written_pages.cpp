@@ -15,9 +15,14 @@ constexpr uint64_t page = 4 * KiB;
 constexpr uint64_t pages_at_once = 128;
 
 // See the kernel's Documentation/admin-guide/mm/pagemap.rst.
+bool is_used(uint64_t entry) {
+  constexpr uint64_t present = 1ULL << 63, swapped = 1ULL << 62;
+  return (entry & (present | swapped)) != 0;
+}
+
 bool is_written(uint64_t entry) {
-  constexpr uint64_t present = 1ULL << 63, swapped = 1ULL << 62, of_file = 1ULL << 61;
-  return (entry & (present | swapped)) != 0 && (entry & of_file) == 0;
+  constexpr uint64_t of_file = 1ULL << 61;
+  return is_used(entry) && (entry & of_file) == 0;
 }
 
 Result<void> read_exactly(const Fd& file, void* into, uint64_t size, uint64_t offset) {
@@ -63,17 +68,22 @@ Result<uint64_t> find_mapping(std::string_view maps, std::string_view path, uint
   return fail(Code::internal, "the VMM has not mapped {}", path);
 }
 
-Result<void> copy_written_pages(const supervisor::ProcessMemory& memory, std::string_view path,
-                                uint64_t size, const Fd& target, PageDigests& digests) {
+Result<WorkingSet> copy_written_pages(const supervisor::ProcessMemory& memory,
+                                      std::string_view path, uint64_t size, const Fd& target,
+                                      PageDigests& digests) {
   digests.resize(size / page);
   TRY_LET(maps, read_all(memory.maps.get(), 16 * MiB));
   TRY_LET(start, find_mapping(maps, path, size));
   std::vector<uint64_t> entries;
   std::string run;
+  WorkingSet used(size);
   for (uint64_t first = 0; first < size / page; first += pages_at_once) {
     entries.resize(std::min(pages_at_once, size / page - first));
     TRY(read_exactly(memory.pagemap, entries.data(), entries.size() * sizeof(uint64_t),
                      (start / page + first) * sizeof(uint64_t)));
+    for (size_t at = 0; at < entries.size(); ++at) {
+      if (is_used(entries[at])) used.add((first + at) * page);
+    }
     for (auto from = std::ranges::find_if(entries, is_written); from != entries.end();) {
       const auto to = std::find_if_not(from, entries.end(), is_written);
       const uint64_t offset = (first + (from - entries.begin())) * page;
@@ -83,7 +93,7 @@ Result<void> copy_written_pages(const supervisor::ProcessMemory& memory, std::st
       from = std::find_if(to, entries.end(), is_written);
     }
   }
-  return {};
+  return used;
 }
 
 }  // namespace airlock::vmm

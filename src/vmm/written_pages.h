@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "supervisor/client.h"
+#include "vmm/working_set.h"
 
 // QEMU maps its origin's memory file, or an empty one, privately. So the pages that its guest has
 // written are those of the mapping that no longer belong to the file.
@@ -19,8 +20,9 @@ Result<uint64_t> find_mapping(std::string_view maps, std::string_view path, uint
 using PageDigests = std::vector<uint64_t>;
 
 // Writes those that differ from their digests to `target`, each at its place. They are of one
-// instant only if the guest is stopped. Blocks.
-Result<void> copy_written_pages(const supervisor::ProcessMemory& memory, std::string_view path,
-                                uint64_t size, const Fd& target, PageDigests& digests);
+// instant only if the guest is stopped. Gives all that it has used, written or not. Blocks.
+Result<WorkingSet> copy_written_pages(const supervisor::ProcessMemory& memory,
+                                      std::string_view path, uint64_t size, const Fd& target,
+                                      PageDigests& digests);
 
 }  // namespace airlock::vmm
