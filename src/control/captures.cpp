@@ -67,6 +67,11 @@ Task<void> Captures::run(std::shared_ptr<Captures> self, std::shared_ptr<Job> jo
   }
   self->under_way_.erase(job->id);
   self->ended_.notify_all();
+  // A restore follows these at once, and the upload would take the disk and the CPU from it.
+  if (job->capture.cause == Cause::fork || job->capture.cause == Cause::rollback) {
+    co_await sleep_for(2 * self->options_.node_tick);
+    if (self->stopped_) co_return;
+  }
   self->changed(*job->sandbox.node);
 }
 

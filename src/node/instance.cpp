@@ -43,6 +43,7 @@ Task<Result<void>> Instance::launch(Source source) {
   CO_TRY_LET(vm, co_await vmm::start(host_.for_vmm(), machine_));
   gateway_->start(co_await this_executor, GatewayKeeper::Start::fresh);
   attach(co_await this_executor, std::move(vm));
+  spawn(co_await this_executor, sync_disk(shared_from_this()));
   co_return ok();
 }
 
@@ -149,12 +150,17 @@ Task<Result<void>> Instance::assign(storage::Tenant tenant) {
   co_return ok();
 }
 
+// The guest's first fsync would do this too, so no call waits for it. Done while the VMM loads, it
+// leaves the sync of the record little to write.
+Task<void> Instance::sync_disk(std::shared_ptr<Instance> self) {
+  const auto disk = storage::vm_disk(self->host_.layout, self->machine_.id);
+  const auto synced = co_await offload([&] { return sync_path(disk); });
+  if (!synced && !self->hung_up_) log::warn("{}", synced.error().message);
+}
+
 // Off the path of a create.
 Task<void> Instance::sync_record(std::shared_ptr<Instance> self) {
-  auto synced = co_await self->until_recorded();
-  // The guest's first fsync would do this too, so no call waits for it.
-  const auto disk = storage::vm_disk(self->host_.layout, self->machine_.id);
-  if (synced) synced = co_await offload([&] { return sync_path(disk); });
+  const auto synced = co_await self->until_recorded();
   if (!synced && !self->hung_up_) log::warn("{}", synced.error().message);
 }
 

@@ -91,6 +91,7 @@ class Instance : public std::enable_shared_from_this<Instance> {
  private:
   void attach(const Executor& executor, std::shared_ptr<vmm::Vm> vm);
   static Task<void> watch(std::shared_ptr<Instance> self);
+  static Task<void> sync_disk(std::shared_ptr<Instance> self);
   static Task<void> sync_record(std::shared_ptr<Instance> self);
   Task<Result<void>> send_activation(std::optional<pb::Identity> identity);
 

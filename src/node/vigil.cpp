@@ -39,7 +39,8 @@ Task<void> await_answer(Instance& instance) {
 Task<void> notice_silence(Instance& instance, std::chrono::milliseconds hung_after) {
   if (hung_after == 0ms) co_await forever();
   for (;;) {
-    co_await sleep_for(interval_for(hung_after));
+    // A ping wakes the VMM and the guest, and is most of what an idle sandbox costs beyond them.
+    co_await sleep_for(std::clamp<Duration>(hung_after / 10, 500ms, 30s));
     const Deadline began = steady_now();
     const auto first =
         co_await race(await_answer(instance), sleep_until(patient_deadline(hung_after)));

@@ -10,6 +10,9 @@ namespace {
 constexpr Duration first_retry = 500ms;
 constexpr Duration longest_retry = 30s;
 
+// The create that took a VM, and its first command, have the CPU and the disk to themselves.
+constexpr Duration head_start = 100ms;
+
 Task<void> destroy(std::shared_ptr<Instance> instance) {
   if (const auto destroyed = co_await instance->destroy(); !destroyed) {
     log::warn("destroy a warm VM: {}", destroyed.error().message);
@@ -88,7 +91,7 @@ Task<Result<void>> WarmPool::add_one() {
 // One at a time, so that refilling never takes more than a core from running sandboxes.
 Task<void> WarmPool::tend(std::shared_ptr<WarmPool> self) {
   auto retry = first_retry;
-  for (;;) {
+  for (bool was_full = false;;) {
     if (auto unwanted = self->take_unwanted()) {
       co_await destroy(std::move(unwanted));
     } else if (self->stopped_) {
@@ -96,6 +99,9 @@ Task<void> WarmPool::tend(std::shared_ptr<WarmPool> self) {
     } else if (self->ready_.size() >= self->wanted_()) {
       // A disk that has room again does not say so.
       co_await self->changed_.wait_until(deadline_in(5s));
+      was_full = true;
+    } else if (std::exchange(was_full, false)) {
+      co_await sleep_for(head_start);
     } else if (const auto added = co_await self->add_one()) {
       retry = first_retry;
     } else if (!self->stopped_) {
