@@ -37,13 +37,19 @@ Result<std::string> connect_to(Sandbox& sandbox, const ConnectSandbox& request, 
   return event;
 }
 
+bool changes_nothing(const Sandbox& sandbox, const ConnectSandbox& request, WallTime now) {
+  Sandbox after = sandbox;
+  return sandbox.is_running() && connect_to(after, request, now) && after == sandbox;
+}
+
 }  // namespace
 
 Task<Result<Connected>> Sandboxes::connect(ProjectId project, SandboxId id,
                                            ConnectSandbox request) {
   if (request.timeout) CO_TRY(check_timeout("timeout", *request.timeout));
-  CO_TRY(co_await parts_.find_at_rest(project, id));
+  CO_TRY_LET(found, co_await parts_.find_at_rest(project, id));
   if (parts_.closed) co_return stopping();
+  if (changes_nothing(found, request, parts_.options.now())) co_return Connected{found};
   bool resumes = false;
   CO_TRY_LET(wished,
              co_await parts_.amend(project, id, [&](Connection&, Sandbox& sandbox, WallTime now) {
