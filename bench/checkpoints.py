@@ -15,7 +15,7 @@ FORKS, BOOTED = 10, 3
 
 def measure_checkpoints(client: Client) -> Iterator[Row]:
     source = Sandbox.create(client)
-    source.write("in-use", 1024)
+    source.use_a_gibibyte()
     template = client.call("POST", f"{source.e2b}/snapshots", {})["snapshotID"]
     source.newest_once_uploaded()
     source.kill()

@@ -12,10 +12,10 @@ from rig import Client, ms_since, wait_until
 
 # Each MiB is the last one shifted by a byte, so no page repeats and no chunk can be compressed.
 # An emulated guest takes several times as long to draw as much from /dev/urandom.
-WRITE_RANDOM = """
+WRITE_A_GIBIBYTE = """
 import os, sys
-noise = memoryview(os.urandom(2**20 + 4096))
-for shift in range(int(sys.argv[1])):
+noise = memoryview(os.urandom(2**20 + 1024))
+for shift in range(1024):
     sys.stdout.buffer.write(noise[shift : shift + 2**20])
 """
 
@@ -53,7 +53,10 @@ class Sandbox:
         return str(result["stdout"])
 
     def write(self, name: str, mebibytes: int) -> None:
-        self.run(f"python3 -IS -c '{WRITE_RANDOM}' {mebibytes} >{name}")
+        self.run(f"head -c {mebibytes}M /dev/urandom >{name}")
+
+    def use_a_gibibyte(self) -> None:
+        self.run(f"python3 -IS -c '{WRITE_A_GIBIBYTE}' >in-use")
 
     def first_output_ms(self, start: float) -> float:
         """Runs `echo` in a login shell, as an SDK would."""

@@ -91,7 +91,7 @@ def sync(folder: Path) -> None:
 
 def measure_on(client: Client) -> Iterator[Row]:
     sandbox, pool = Sandbox.create(client), client.data / "pool"
-    sandbox.write("in-use", 1024)
+    sandbox.use_a_gibibyte()
     plain, synced, ours = Samples(), Samples(), Samples()
     for _ in range(TURNS):
         client.call("POST", f"{sandbox.e2b}/pause")
