@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 
 from rig import CHECKOUT, VMM, Options, server
@@ -11,18 +10,23 @@ from rows import Row, Samples, at_least, not_run
 from sandboxes import Sandbox, memory_mib
 
 NAME, TARGET = "Freed memory that goes back to the host", at_least(0.8)
-FREED_MIB, TURNS = 256, 3
+FREED_MIB, TURNS = 128, 3
 # The guest reports free pages a few at a time, every two seconds.
-WAITING_SECONDS = 45
+REPORT_SECONDS, QUIET_REPORTS = 2, 5
 
 
 def given_back_mib(sandbox: Sandbox) -> float:
+    def run(*words: str) -> None:
+        sandbox.client.call("POST", f"{sandbox.own}/exec", {"argv": words, "timeout": 0})
+
     vmm = sandbox.pids()[0]
     sandbox.run(f"head -c {FREED_MIB}M /dev/zero >/dev/shm/ballast")
-    full = memory_mib(vmm, "Anonymous")
-    sandbox.run("rm /dev/shm/ballast")
-    time.sleep(WAITING_SECONDS)
-    return full - memory_mib(vmm, "Anonymous")
+    held = [memory_mib(vmm, "Anonymous")]
+    run("rm", "/dev/shm/ballast")
+    while len(held) <= QUIET_REPORTS or held[-1] < held[-1 - QUIET_REPORTS] - 1:
+        run("sleep", str(REPORT_SECONDS))
+        held.append(memory_mib(vmm, "Anonymous"))
+    return held[0] - held[-1]
 
 
 def row_of(values: list[float]) -> Row:
@@ -36,8 +40,9 @@ def measure(options: Options) -> Iterator[Row]:
             yield row_of([given_back_mib(sandbox) for _ in range(TURNS)])
     elif options.firecracker:
         lab = [f"{CHECKOUT}/scripts/kvm-lab", "--firecracker", str(options.firecracker)]
-        again = ["python3", "-B", "bench/harness.py", "--only=freed", "--json=/dev/stdout"]
-        printed = subprocess.run([*lab, *again], stdout=subprocess.PIPE, check=False).stdout
+        again = "python3 -B bench/harness.py --only=freed --json=/tmp/rows; cat /tmp/rows"
+        command = [*lab, "sh", "-c", again]
+        printed = subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout
         reports = [json.loads(line) for line in printed.splitlines() if line.startswith(b"{")]
         if not reports or reports[0]["rows"][0]["verdict"] == "FAILED":
             sys.exit("it failed in the lab")

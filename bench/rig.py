@@ -17,10 +17,12 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 PROGRAMS = CHECKOUT / "build" / "bin"
 # scripts/kvm-lab sets both variables.
 VMM = os.environ.get("AIRLOCK_TEST_VMM", "qemu")
+SLOWDOWN = int(os.environ.get("AIRLOCK_TEST_SLOWDOWN", "1"))
+PATIENCE_SECONDS = 900 * SLOWDOWN
 SETTINGS = f"""
 listen = "127.0.0.1:0"
 vmm = "{VMM}"
-timeout_scale = {os.environ.get("AIRLOCK_TEST_SLOWDOWN", "1")}
+timeout_scale = {SLOWDOWN}
 [lifecycle]
 disk_snapshot_every = "never"
 checkpoint_every = "never"
@@ -43,11 +45,11 @@ def ms_since(start: float) -> float:
 
 
 def wait_until(condition: Callable[[], bool], what: str) -> None:
-    deadline = time.monotonic() + 900
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while not condition():
         if time.monotonic() > deadline:
             sys.exit(f"gave up waiting for {what}")
-        time.sleep(0.02)
+        time.sleep(0.02 * SLOWDOWN**2)
 
 
 class Client:
@@ -56,7 +58,8 @@ class Client:
     def __init__(self, data: Path) -> None:
         access = json.loads((data / "state" / "access.json").read_text())
         self.data, self.url, self.key = data, access["url"], access["apiKey"]
-        self.connection = http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=900)
+        address = self.url.removeprefix("http://")
+        self.connection = http.client.HTTPConnection(address, timeout=PATIENCE_SECONDS)
         self.headers = {"X-API-KEY": self.key, "Content-Type": "application/json"}
 
     def send(self, method: str, path: str, body: object = None) -> http.client.HTTPResponse:
