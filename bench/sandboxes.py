@@ -38,9 +38,9 @@ class Sandbox:
         self.own = f"/airlock/v1{self.e2b}"
 
     @classmethod
-    def create(cls, client: Client, template: str = "base") -> "Sandbox":
+    def create(cls, client: Client, template: str = "base", **options: object) -> "Sandbox":
         """By the route that E2B's SDKs take."""
-        body = {"templateID": template, "timeout": 3600}
+        body = {"templateID": template, "timeout": 3600, **options}
         return cls(client, client.call("POST", "/v2/sandboxes", body)["sandboxID"])
 
     def kill(self) -> None:
