@@ -6,8 +6,9 @@ from html import escape
 import table
 from rows import Row
 
-WIDTH, LEFT, RIGHT, TOP, STEP = 960, 400, 880, 84, 22
-TICKS = (0.01, 0.1, 1, 10, 100)
+WIDTH, LEFT, RIGHT, RATIOS, TOP, STEP = 1120, 350, 810, 890, 84, 22
+WORST, BEST = 1 / 16, 32
+TICKS = (1 / 16, 1 / 4, 1, 4, 16)
 COLOURS = {"met": "#1a7f37", "MISSED": "#cf222e", "FAILED": "#cf222e"}
 GREY = "#656d76"
 
@@ -19,7 +20,7 @@ def advantage(row: Row, ratio: float) -> float:
 
 
 def x_of(times_better: float) -> float:
-    share = math.log(times_better / TICKS[0]) / math.log(TICKS[-1] / TICKS[0])
+    share = math.log(times_better / WORST) / math.log(BEST / WORST)
     return round(LEFT + (RIGHT - LEFT) * min(max(share, 0), 1), 1)
 
 
@@ -43,7 +44,8 @@ def bar(row: Row, y: int) -> list[str]:
         text(LEFT - 12, y + 4, row.name, "end"),
         f'<rect x="{start}" y="{y - 6}" width="{width}" height="12" fill="{colour}"/>',
         upright(x_of(advantage(row, bound)), y - 9, y + 9, "#1f2328", 2),
-        text(WIDTH - 8, y + 4, table.figure(row), "end", colour),
+        text(RATIOS, y + 4, table.figure(row), "end", colour),
+        text(RATIOS + 16, y + 4, row.beside, colour=GREY),
     ]
 
 
@@ -56,14 +58,15 @@ def can_be_drawn(row: Row) -> bool:
 def draw(rows: list[Row], hardware: str) -> str:
     drawn = list(filter(can_be_drawn, rows))
     bottom = TOP + STEP * len(drawn)
-    legend = "Longer to the right is better. A black mark is the target: green meets it, red not."
+    legend = "Further right is better. The black mark is the target: green meets it, red misses it."
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + 8}"'
         ' font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="#fff"/>',
         text(8, 20, f"Airlock beside its peers. {hardware}"),
         text(8, 40, legend, colour=GREY),
-        text(WIDTH - 8, TOP - 16, "Ratio", "end", GREY),
+        text(RATIOS, TOP - 16, "Ratio", "end", GREY),
+        text(RATIOS + 16, TOP - 16, "Beside", colour=GREY),
     ]
     for tick in TICKS:
         times = f"{max(tick, 1 / tick):g}x {'better' if tick > 1 else 'worse'}"
