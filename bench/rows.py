@@ -1,6 +1,7 @@
 """What a benchmark reports: rows, each of Airlock's samples beside those of a peer."""
 
 import math
+import statistics
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -17,7 +18,7 @@ class Samples:
 
     @property
     def median(self) -> float:
-        return self.percentile(0.5)
+        return statistics.median(self.values)
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,13 @@ class Row:
             return None
         if self.by == "difference":
             return self.ours.median - self.peer.median
-        return self.ours.median / self.peer.median if self.peer.median else None
+        # A time less another can come out below zero, and then says nothing.
+        is_telling = self.ours.median >= 0 and self.peer.median > 0
+        return self.ours.median / self.peer.median if is_telling else None
 
     @property
     def verdict(self) -> Literal["met", "MISSED", "FAILED", "not run", ""]:
-        if self.ours.failures:
+        if self.ours.failures or (self.target and self.peer and self.peer.failures):
             return "FAILED"
         if self.figure is None:
             return "not run"

@@ -105,6 +105,8 @@ Task<Result<TakenCheckpoint>> Recorder::write(const TakeCheckpoint& request, Mar
 
   const Layout& layout = host_.layout;
   const bool full = request.contents == Contents::full;
+  // Only now, or a client whose checkpoints are refused would keep excusing a guest that hangs.
+  const auto disturbance = full ? instance_->disturb() : nullptr;
   TakenCheckpoint taken{.guest_answered = **answered};
   const auto in_draft = [&](std::string_view name) { return fmt::format("{}/{}", draft, name); };
   mark.at = steady_now();
@@ -143,7 +145,6 @@ Task<Result<TakenCheckpoint>> Recorder::take(TakeCheckpoint request) {
   auto hold = co_await host_.shelf->hold(request.id);
   Mark mark{request.id};
   const bool full = request.contents == Contents::full;
-  const auto disturbance = full ? instance_->disturb() : nullptr;
   auto taken = co_await write(request, mark);
   if (!taken) {
     std::ignore =

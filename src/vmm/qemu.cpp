@@ -33,12 +33,10 @@ class Qemu final : public Vm {
 
   Task<Result<void>> begin_checkpoint(std::string folder) override {
     begun_.reset();
-    // An attempt changes the digests, so only committed() lets the next one use them.
-    auto baseline = std::exchange(baseline_, std::nullopt);
     awaits_commit_ = false;
-    if (!baseline) digests_.clear();
+    if (!baseline_) digests_.clear();
     CO_TRY(co_await offload(
-        [&] { return get_ready(baseline ? baseline : machine().origin, folder); }));
+        [&] { return get_ready(baseline_ ? baseline_ : machine().origin, folder); }));
     begun_ = std::move(folder);
     co_return ok();
   }
@@ -46,6 +44,8 @@ class Qemu final : public Vm {
   Task<Result<void>> checkpoint(std::string folder) override {
     if (begun_ != folder) CO_TRY(co_await begin_checkpoint(folder));
     begun_.reset();
+    // An attempt changes the digests, so only committed() lets the next one use them.
+    baseline_.reset();
     // What is written before the stop need only be compared during it.
     if (!frozen_) CO_TRY(co_await lay_over_baseline(folder));
     // A reflink has to flush its source first, which is better done while the guest runs.

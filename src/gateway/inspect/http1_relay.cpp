@@ -182,8 +182,9 @@ class Http1Relay {
       while (stage_ == Stage::judging) co_await stage_changed_.wait();
       if (stage_ == Stage::idle) {
         // An origin that ends an idle connection ends the guest's too, as it would without us.
+        // The other task may still be finishing the stream, so that is kept until both have ended.
+        if (std::exchange(request_sent_, false)) co_return Next::close;
         origin_.stream.reset();
-        if (request_sent_) co_return Next::close;
         idle_until_ = opening_deadline();
         origin_left_.notify_all();
         continue;
