@@ -34,7 +34,7 @@ def measure_hits(client: Client, rounds: int) -> Iterator[Row]:
             usual.values.append(in_use.first_output_ms(time.perf_counter()))
             create_once(client, "poolHits", create, output)
     yield Row("Create, pool hit", "ms", create, "bare restore", floor, at_most(0.05))
-    tail, middle = (Samples([create.percentile(share)]) for share in (0.9, 0.5))
+    tail, middle = Samples([create.percentile(0.9)]), Samples([create.median])
     yield Row("Create, pool hit: p90", "ms", tail, "our p50", middle, at_most(1.4))
     beside = "the command in a sandbox in use"
     yield Row("Create to first output, pool hit", "ms", output, beside, usual, at_most(1.25))

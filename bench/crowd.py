@@ -62,13 +62,12 @@ def cpu_seconds(pids: list[int]) -> float:
     return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
 
 
-def idle_shares(*groups: list[int]) -> list[Samples]:
-    """Percent of one core for each group of processes, over the same time."""
+def idle_share(pids: list[int]) -> Samples:
+    """In percent of one core."""
     time.sleep(SETTLING_SECONDS)
-    before = [cpu_seconds(each) for each in groups]
+    before = cpu_seconds(pids)
     time.sleep(IDLE_SECONDS)
-    used = [cpu_seconds(each) - then for each, then in zip(groups, before, strict=True)]
-    return [Samples([100 * each / IDLE_SECONDS]) for each in used]
+    return Samples([100 * (cpu_seconds(pids) - before) / IDLE_SECONDS])
 
 
 def call_costs(client: Client, sandbox: Sandbox) -> dict[str, Samples]:
@@ -85,28 +84,28 @@ def call_costs(client: Client, sandbox: Sandbox) -> dict[str, Samples]:
 
 
 def measure_beside_bare(client: Client, template: str) -> Iterator[Row]:
-    floor, ours, services = Samples(), Samples(), service_pids(client)
-    services_before = sum(map(memory_mib, services))
-    bare_pids: list[int] = []
-    pids: list[list[int]] = []
+    """The two crowds are kept apart: a burst is slowed by every VM that was restored before it."""
     with bare_vmm(client.data) as bare:
-        for _ in range(BURSTS):
-            times = bare.order(f"run {template} {AT_ONCE}")
-            floor.values.append(max(times.values()) / 1000)
-            bare_pids += times
-            pids += [each.pids() for each in burst(client, ours)]
-        name, beside = f"{AT_ONCE} creates at once, and a command in each", "as many bare restores"
-        yield Row(name, "s", ours, beside, floor, at_most(1.15))
+        bursts = [bare.order(f"run {template} {AT_ONCE}") for _ in range(BURSTS)]
+        bare_times = Samples([max(each.values()) / 1000 for each in bursts])
+        bare_pids = [pid for each in bursts for pid in each]
+        bare_busy = idle_share(bare_pids)
+        bare_held = Samples([memory_mib(pid) for pid in bare_pids])
 
-        busy, floor = idle_shares([pid for each in [services, *pids] for pid in each], bare_pids)
-        name = f"Host CPU for {MANY} idle sandboxes"
-        yield Row(name, "% of a core", busy, "the bare VMMs'", floor, at_most(1.1))
+    times, services = Samples(), service_pids(client)
+    services_before = sum(map(memory_mib, services))
+    pids = [each.pids() for _ in range(BURSTS) for each in burst(client, times)]
+    name = f"{AT_ONCE} creates at once, and a command in each"
+    yield Row(name, "s", times, "as many bare restores", bare_times, at_most(1.15))
 
-        share = (sum(map(memory_mib, services)) - services_before) / len(pids)
-        held = Samples([sum(map(memory_mib, each)) + share for each in pids])
-        floor = Samples([memory_mib(pid) for pid in bare_pids])
-        name = f"Host memory for each of {MANY} idle sandboxes"
-        yield Row(name, "MiB", held, "the bare VMM's", floor, at_most(4), "difference")
+    busy = idle_share([pid for each in [services, *pids] for pid in each])
+    name = f"Host CPU for {MANY} idle sandboxes"
+    yield Row(name, "% of a core", busy, "the bare VMMs'", bare_busy, at_most(1.1))
+
+    share = (sum(map(memory_mib, services)) - services_before) / len(pids)
+    held = Samples([sum(map(memory_mib, each)) + share for each in pids])
+    name = f"Host memory for each of {MANY} idle sandboxes"
+    yield Row(name, "MiB", held, "the bare VMM's", bare_held, at_most(4), "difference")
 
 
 def measure(options: Options) -> Iterator[Row]:

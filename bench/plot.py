@@ -6,7 +6,7 @@ from html import escape
 import table
 from rows import Row
 
-WIDTH, LEFT, RIGHT, RATIOS, TOP, STEP = 1120, 350, 810, 890, 84, 22
+WIDTH, LEFT, RIGHT, RATIOS, TOP, STEP = 1180, 375, 835, 915, 84, 22
 WORST, BEST = 1 / 16, 32
 TICKS = (1 / 16, 1 / 4, 1, 4, 16)
 COLOURS = {"met": "#1a7f37", "MISSED": "#cf222e", "FAILED": "#cf222e"}
