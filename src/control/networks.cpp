@@ -1,6 +1,7 @@
 #include "control/networks.h"
 
 #include "control/lookups.h"
+#include "control/policy_changes.h"
 #include "database/database.h"
 #include "database/networks.h"
 #include "database/sandboxes.h"
@@ -32,12 +33,7 @@ Task<Result<void>> Networks::replace_policy(ProjectId project, SandboxId id,
                                             egress::Policy policy) {
   const auto change = [&, now = options_.now()](Connection& db) -> Result<std::vector<Sandbox>> {
     TRY_LET(sandbox, find_own_live(db, project, id));
-    TRY(take_on_policy(db, sandbox, policy, now));
-    TRY(database::add_event(db, id.str(), "network policy replaced", now));
-    // One that could not be opened, and so not be enforced, is not taken on.
-    TRY(database::read_rights(db, id));
-    TRY_LET(companion, database::find_companion(db, id));
-    return companion ? std::vector{sandbox, *companion} : std::vector{sandbox};
+    return change_policy(db, sandbox, policy, now);
   };
   CO_TRY_LET(affected, co_await database_->write(std::ref(change)));
   co_return co_await enforce_stored(std::move(affected));
