@@ -32,9 +32,24 @@ as_builder() {
   "$checkout/scripts/lib/run-as" "$name" "$checkout" "$@"
 }
 
+# For the console. Debian 12's package of xterm.js holds a stub, so every host takes Debian 13's.
+unpack_xterm() {
+  local draft
+  if [[ -e $cache/xterm ]]; then return; fi
+  install -d -m 755 "$cache"
+  draft=$(mktemp -d "$cache/xterm.XXXXXX")
+  mmdebstrap --quiet --mode=chrootless --variant=extract --include=node-xterm trixie "$draft" ||
+    { rm -rf "$draft" && die "cannot download node-xterm from Debian 13"; }
+  chmod 755 "$draft"
+  # Another script may have been quicker.
+  mv --no-target-directory "$draft" "$cache/xterm" 2>/dev/null || rm -rf "$draft"
+}
+
 # configure FOLDER [CMAKE OPTION...]
 configure() {
-  as_builder cmake -S . -B "$1" -G Ninja --log-level=WARNING "${@:2}"
+  unpack_xterm
+  as_builder cmake -S . -B "$1" -G Ninja --log-level=WARNING -DAIRLOCK_XTERM_ROOT="$cache/xterm" \
+    "${@:2}"
 }
 
 configure_with_tests() { configure build -DAIRLOCK_TESTS=ON; }

@@ -15,7 +15,8 @@ build_packages() {
     libxxhash-dev libzstd-dev \
     libarchive-dev libcli11-dev libexpected-dev libfmt-dev libnghttp2-dev libprotobuf-dev \
     libseccomp-dev libsqlite3-dev libssl-dev libtomlplusplus-dev zlib1g-dev \
-    libidn2-dev libldns-dev libnftables-dev libpq-dev libpugixml-dev
+    libidn2-dev libldns-dev libnftables-dev libpq-dev libpugixml-dev \
+    mmdebstrap debian-archive-keyring gpg
 }
 
 run_packages() {
@@ -46,7 +47,7 @@ missing_packages() {
   local group
   command -v dpkg-query >/dev/null ||
     die "this needs Debian 12 or 13 or Ubuntu 24.04; scripts/lib/packages.sh lists the packages"
-  for group; do "${group}_packages"; done | tr -s ' ' '\n' |
+  for group; do "${group}_packages"; done | tr -s ' ' '\n' | awk '!seen[$0]++' |
     grep -vxFf <(dpkg-query -Wf '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p') |
     paste -sd ' ' || true
 }

@@ -1,5 +1,7 @@
 #include "api/api.h"
 
+#include "api/airlock/openapi.h"
+#include "api/console/routes.h"
 #include "api/control_routes.h"
 #include "api/e2b/envd.h"
 #include "api/ports/preview.h"
@@ -15,7 +17,8 @@ net::Response preflight_response() {
            {"Access-Control-Max-Age", "7200"}}};
 }
 
-Task<void> serve(std::shared_ptr<Services> services, net::Exchange& exchange) {
+Task<void> serve(control::Control& control, std::shared_ptr<Services> services,
+                 net::Exchange& exchange) {
   Conversation client(exchange);
   const auto destination = destination_of(client.request(), services->domain);
   if (!destination) {
@@ -25,10 +28,14 @@ Task<void> serve(std::shared_ptr<Services> services, net::Exchange& exchange) {
     co_await client.respond(preflight_response());
   } else if (is_preview) {
     co_await serve_preview(*services, exchange, *destination);
-  } else if (destination->kind == Destination::Kind::control) {
-    co_await serve_control(*services, client);
-  } else {
+  } else if (destination->kind == Destination::Kind::envd) {
     co_await serve_sandbox(*services, client, *destination);
+  } else if (match_path(openapi_path, client.request().segments)) {
+    co_await client.respond(openapi_response(client.request()));
+  } else if (console_route_of(client.request())) {
+    co_await serve_console(control, *services, client);
+  } else {
+    co_await serve_control(*services, client);
   }
 }
 
@@ -40,7 +47,8 @@ net::Handler make_handler(control::Control& control, std::string domain, Hooks h
                control.templates(), control.builds(), control.secrets(), control.companions(),
                control.keys(), control.nodes(), std::move(domain), EndWatch(control.sandboxes()),
                std::move(hooks)});
-  return [services](net::Exchange& exchange) { return serve(services, exchange); };
+  return
+      [&control, services](net::Exchange& exchange) { return serve(control, services, exchange); };
 }
 
 Task<void> answer_not_ready(net::Exchange& exchange) {

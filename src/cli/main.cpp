@@ -10,6 +10,7 @@
 #include "cli/client/keys.h"
 #include "cli/client/output.h"
 #include "cli/client/secrets.h"
+#include "cli/client/sign_in.h"
 #include "cli/doctor.h"
 #include "cli/migrate.h"
 #include "cli/serve.h"
@@ -156,6 +157,11 @@ class CommandLine : public WordParser {
                  [this] { return doctor(layout_, json_); }));
     add(app_, "env", "Print the variables that point E2B's SDKs at this server",
         [this] { return print_env(layout_); });
+    App& console = add(app_, "console", "Print a link that signs in to the web console, once",
+                       [this] { return print_console_link(layout_, project_, format()); });
+    console.add_option("--project", project_, "Default: that of E2B_API_KEY, or else default")
+        ->type_name("PROJECT");
+    add_json(console);
   }
 
   void add_running_commands() {

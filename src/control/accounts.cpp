@@ -1,5 +1,6 @@
 #include "control/accounts.h"
 
+#include "control/console_sessions.h"
 #include "control/lookups.h"
 #include "database/accounts.h"
 #include "database/database.h"
@@ -86,6 +87,12 @@ Task<Result<BootstrapKeys>> Accounts::bootstrap_shared() {
 }
 
 Task<Result<Caller>> Accounts::authenticate(std::string key) {
+  if (key.starts_with(console_token_prefix)) {
+    const ConsoleSessions sessions(database_, now_);
+    CO_TRY_LET(session, co_await sessions.find(key));
+    CO_TRY(co_await keyring_->follow(session.caller.project));
+    co_return std::move(session.caller);
+  }
   CO_TRY_LET(caller, co_await database_->read(
                          [&](Connection& db) { return database::find_caller(db, key); }));
   if (!caller) co_return fail(Code::unauthenticated, "the API key is unknown, or has been revoked");

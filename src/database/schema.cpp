@@ -452,6 +452,20 @@ CREATE TABLE quotas (
 );
 )";
 
+constexpr auto console = R"(
+-- A row is a sign-in link until that is used. It has one of key_id and admin_hash: its maker.
+CREATE TABLE console_sessions (
+  hash TEXT PRIMARY KEY,
+  is_link BIGINT NOT NULL,
+  project_id TEXT NOT NULL REFERENCES projects (id) ON DELETE CASCADE,
+  key_id TEXT REFERENCES api_keys (id) ON DELETE CASCADE,
+  admin_hash TEXT REFERENCES admin_keys (hash) ON DELETE CASCADE,
+  expires_at BIGINT NOT NULL
+);
+CREATE INDEX console_sessions_by_project ON console_sessions (project_id);
+CREATE INDEX console_sessions_by_expiry ON console_sessions (expires_at);
+)";
+
 constexpr std::array migrations = {Migration{"accounts and sandboxes", accounts_and_sandboxes},
                                    Migration{"networks", networks},
                                    Migration{"checkpoints", checkpoints},
@@ -459,7 +473,8 @@ constexpr std::array migrations = {Migration{"accounts and sandboxes", accounts_
                                    Migration{"previews", previews},
                                    Migration{"templates", templates},
                                    Migration{"secrets", secrets},
-                                   Migration{"cluster", cluster}};
+                                   Migration{"cluster", cluster},
+                                   Migration{"console", console}};
 
 }  // namespace
 

@@ -1,6 +1,7 @@
 #include "api/e2b/routes.h"
 #include "api/e2b/template_json.h"
 #include "api/input.h"
+#include "api/origin.h"
 
 namespace airlock::api {
 namespace {
@@ -10,14 +11,6 @@ constexpr int64_t default_log_page = 100;
 Result<BuildId> build_id(std::string_view text) {
   if (auto id = parse_uuid(text)) return std::move(*id);
   return fail(Code::not_found, "there is no build \"{}\"", printable(text, 64));
-}
-
-// As the client reached us, through a proxy or not.
-std::string origin_of(const Conversation& client) {
-  const auto& headers = client.request().headers;
-  const bool is_secure = client.is_secure() || headers.get("X-Forwarded-Proto") == "https";
-  return fmt::format("{}://{}", is_secure ? "https" : "http",
-                     to_valid_utf8(headers.get("Host").value_or("localhost")));
 }
 
 }  // namespace

@@ -3,8 +3,7 @@ import globals from "globals";
 
 export default [
   js.configs.recommended,
-  {
-    languageOptions: { globals: globals.node },
-    rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" },
-  },
+  { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
+  { ignores: ["web/**"], languageOptions: { globals: globals.node } },
+  { files: ["web/**"], languageOptions: { globals: globals.browser } },
 ];
