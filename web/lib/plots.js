@@ -12,7 +12,7 @@ export const CPU = {
   title: "CPU",
   share: (sample) => sample.cpuUsedPct / 100,
   value: (sample) => percent(sample.cpuUsedPct),
-  ceiling: () => "100%",
+  ceiling: (sample) => `${sample.cpuCount} vCPU`,
 };
 
 export const MEMORY = {

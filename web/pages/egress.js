@@ -20,7 +20,7 @@ export async function allow(id, rule) {
 const destination = ({ host, port }) => code(port ? `${host}:${port}` : host);
 
 function outcome({ allowed, reason, count }) {
-  return [badge(allowed ? "allowed" : "refused"), " ", dim(reason, count > 1 && ` ×${count}`)];
+  return [badge(allowed ? "allowed" : "refused"), " ", dim(!allowed && reason, count > 1 && ` ×${count}`)];
 }
 
 // Of the sandbox `id`, or else of the whole project.
