@@ -4,6 +4,8 @@
 #include "api/console/routes.h"
 #include "api/control_routes.h"
 #include "api/e2b/envd.h"
+#include "api/monitoring/metrics_route.h"
+#include "api/monitoring/watched_exchange.h"
 #include "api/ports/preview.h"
 #include "api/routing.h"
 
@@ -18,9 +20,10 @@ net::Response preflight_response() {
 }
 
 Task<void> serve(control::Control& control, std::shared_ptr<Services> services,
-                 net::Exchange& exchange) {
+                 net::Exchange& plain) {
+  const auto destination = destination_of(plain.request(), services->domain);
+  WatchedExchange exchange(plain, destination.value_or(Destination()));
   Conversation client(exchange);
-  const auto destination = destination_of(client.request(), services->domain);
   if (!destination) {
     co_await client.refuse(error_response(destination.error()));
   } else if (const bool is_preview = destination->kind == Destination::Kind::preview;
@@ -30,6 +33,8 @@ Task<void> serve(control::Control& control, std::shared_ptr<Services> services,
     co_await serve_preview(*services, exchange, *destination);
   } else if (destination->kind == Destination::Kind::envd) {
     co_await serve_sandbox(*services, client, *destination);
+  } else if (match_path(metrics_path, client.request().segments)) {
+    co_await serve_metrics(control, client);
   } else if (match_path(openapi_path, client.request().segments)) {
     co_await client.respond(openapi_response(client.request()));
   } else if (console_route_of(client.request())) {
@@ -37,6 +42,7 @@ Task<void> serve(control::Control& control, std::shared_ptr<Services> services,
   } else {
     co_await serve_control(*services, client);
   }
+  exchange.report();
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "api/browser/routes.h"
 #include "api/e2b/routes.h"
 #include "api/input.h"
+#include "api/monitoring/subject.h"
 #include "api/routing.h"
 #include "base/log.h"
 
@@ -198,12 +199,21 @@ Task<Result<json::object>> ControlCall::read_body(std::vector<std::string_view> 
   co_return std::move(body);
 }
 
+std::optional<std::string_view> control_route_of(const net::RequestHead& request) {
+  for (const auto& route : routes) {
+    if (route.method == method_of(request) && match_path(route.path, request.segments))
+      return route.path;
+  }
+  return std::nullopt;
+}
+
 Task<void> serve_control(Services& services, Conversation& client) {
   const auto done = co_await dispatch(services, client);
   if (done) co_return;
-  if (done.error().code == Code::internal) {
-    const auto& request = client.request();
-    log::error("{} {}: {}", request.method, printable(request.path, 256), done.error().message);
+  // If it can still be answered, it is logged with its answer.
+  if (done.error().code == Code::internal && client.has_begun()) {
+    log::error("request {} was cut off: {}",
+               client.request().headers.get("X-Request-Id").value_or(""), done.error().message);
   }
   co_await client.refuse(error_response(done.error()));
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/metrics.h"
 #include "control/lookups.h"
 #include "database/archives.h"
 #include "database/checkpoints.h"
@@ -16,6 +17,11 @@ using database::Connection;
 
 // For a checkpoint that is not in the pool, or whose key is not at hand.
 constexpr uint64_t hopeless = UINT64_MAX;
+
+metrics::Counter uploads({"airlock_upload_attempts_total",
+                          "Uploads of checkpoints to the object store.",
+                          {"outcome"}},
+                         {{"uploaded"}, {"failed"}});
 
 // Of its sandbox, the newest uploaded one of each kind.
 Result<std::vector<CheckpointId>> relatives_of(Connection& db, const Checkpoint& checkpoint) {
@@ -138,12 +144,16 @@ Task<Result<bool>> Archive::upload_next() {
   if (next == waiting.end() || failures_[*next] == hopeless) co_return false;
 
   const auto done = co_await upload(*next);
-  if (done) told_.clear();
-  if (done) co_return true;
+  if (done) {
+    uploads.add({"uploaded"});
+    told_.clear();
+    co_return true;
+  }
   if (done.error().code == Code::not_found) {
     failures_[*next] = hopeless;
     co_return true;
   }
+  uploads.add({"failed"});
   ++failures_[*next];
   std::ignore = co_await tell_owner(*next, done.error());
   co_return wrap(done.error(), "upload checkpoint {}", next->str());

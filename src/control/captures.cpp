@@ -1,6 +1,7 @@
 #include "control/captures.h"
 
 #include "base/log.h"
+#include "base/metrics.h"
 #include "control/lookups.h"
 #include "database/checkpoints.h"
 #include "database/copies.h"
@@ -14,6 +15,20 @@ namespace {
 using database::Connection;
 
 constexpr size_t max_under_way = 4096;
+
+metrics::Counter attempts({"airlock_checkpoint_attempts_total",
+                           "Checkpoints that were begun.",
+                           {"outcome"}},
+                          {{"taken"}, {"failed"}, {"overtaken"}});
+metrics::Histogram stops({"airlock_checkpoint_stop_seconds",
+                          "Time that a guest stood still for a checkpoint.",
+                          {"contents"}});
+
+void count(const Result<Checkpoint>& outcome) {
+  if (!outcome) return attempts.add({outcome.error().code == Code::gone ? "overtaken" : "failed"});
+  attempts.add({"taken"});
+  stops.observe({to_string(outcome->contents)}, outcome->stopped_for);
+}
 
 node::Purpose purpose_of(Cause cause) {
   if (cause == Cause::crash) return node::Purpose::salvage;
@@ -65,6 +80,7 @@ Task<void> Captures::run(std::shared_ptr<Captures> self, std::shared_ptr<Job> jo
   } catch (const std::exception& exception) {
     job->outcome = fail(Code::internal, "{}", exception.what());
   }
+  count(*job->outcome);
   self->under_way_.erase(job->id);
   self->ended_.notify_all();
   self->changed(*job->sandbox.node);

@@ -1,6 +1,7 @@
 #include "control/reconciler.h"
 
 #include "base/log.h"
+#include "control/step_report.h"
 #include "database/replicas.h"
 #include "database/sandboxes.h"
 
@@ -175,7 +176,9 @@ Task<Outcome> Reconciler::converge(const SandboxId& id, Work& work) {
       }
     }
     work.inherited.reset();
+    const Deadline began = steady_now();
     record = co_await take(step, sandbox, work);
+    report_step(step, sandbox, record, steady_now() - began);
   }
   co_return record;
 }

@@ -11,6 +11,7 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/log_record.h"
 #include "base/program.h"
 #include "base/units.h"
 #include "model/templates/template.h"
@@ -98,8 +99,10 @@ Result<std::string> prepare(const std::string& cache, const std::string& name,
   if (!lock) return Failure(lock.error());
   if (freshness == Freshness::cached && exists(path)) return path;
   log::info("assembling {} from Debian's packages in {}; this is done once", name, cache);
+  // A recipe's own lines would not be JSON.
+  const Output output = log::format() == log::Format::json ? Output::captured : Output::shown;
   const auto made = make_whole(path, [&](const std::string& folder) {
-    return run_program({recipe, folder}, patient_deadline(2h), Output::shown).map([](auto&&) {});
+    return run_program({recipe, folder}, patient_deadline(2h), output).map([](auto&&) {});
   });
   if (!made)
     return wrap(made.error(), "assemble {} (`airlock doctor` lists what that needs)", name);
@@ -119,6 +122,7 @@ constexpr std::string_view installed_mark = "\ninstalled ";
   dup2(output.get(), STDOUT_FILENO);
   dup2(output.get(), STDERR_FILENO);
   close_range(STDERR_FILENO + 1, UINT_MAX, 0);
+  log::set_format(log::Format::text);  // Users are shown it as progress.
   const auto image = install_image(layout, name);
   std::ignore = write_all(STDOUT_FILENO, image ? fmt::format("{}{}", installed_mark, image->str())
                                                : "\n" + image.error().message);

@@ -4,9 +4,11 @@
 #include <fcntl.h>
 
 #include <csignal>
+#include <cstdlib>
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/log_record.h"
 #include "supervisor/assets.h"
 #include "supervisor/data_directory.h"
 #include "supervisor/gateway_fds.h"
@@ -110,6 +112,9 @@ Result<void> run(const Layout& layout, uint64_t max_pool_size) {
 
 int main(int argc, char** argv) {
   using namespace airlock;
+  const char* log_format = std::getenv(log::format_variable);
+  if (log_format != nullptr && log_format == std::string_view("json"))
+    log::set_format(log::Format::json);
   const auto max_pool_size = argc == 3 ? parse_integer<uint64_t>(argv[2]) : std::nullopt;
   const auto outcome =
       max_pool_size ? supervisor::run({argv[1]}, *max_pool_size)

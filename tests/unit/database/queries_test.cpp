@@ -3,6 +3,7 @@
 #include "database/accounts.h"
 #include "database/archives.h"
 #include "database/builds.h"
+#include "database/census.h"
 #include "database/checkpoints.h"
 #include "database/copies.h"
 #include "database/inheritance.h"
@@ -49,6 +50,19 @@ class Queries : public testing::Test {
                               .sandbox = sandbox.id,
                               .added_bytes = uint64_t{5} << 30};
 };
+
+TEST_F(Queries, ForACensus) {
+  EXPECT_EQ(must(take_census(db)).running, 1);
+  sandbox.wanted = Wanted::paused;
+  sandbox.state = SandboxState::paused;
+  sandbox.head = checkpoint.id;
+  must(update_sandbox(db, sandbox, "", now));
+  const Census census = must(take_census(db));
+  EXPECT_EQ(std::tuple(census.running, census.paused, census.in_between), std::tuple(0, 1, 0));
+  EXPECT_EQ(census.checkpoint_bytes, int64_t{5} << 30);
+  EXPECT_EQ(census.awaiting_upload, 1);
+  EXPECT_EQ(census.awaiting_since, checkpoint.taken_at);
+}
 
 TEST_F(Queries, OnAccountsAndKeys) {
   const ApiKey key{ApiKeyId::generate()};
