@@ -63,6 +63,21 @@ install_key_services() {
     --override-channels --channel conda-forge 'vault>=1.19,<3' 'moto>=5.1,<6'
 }
 
+# Puts promtool on the PATH. Where it is only in Prometheus's package, that would start a server if
+# it were installed, so it is unpacked.
+install_promtool() {
+  local folder=$tools/prometheus
+  PATH=$PATH:$folder/usr/bin
+  if command -v promtool >/dev/null; then return; fi
+  rm -rf "$folder.draft"
+  mkdir -p "$folder.draft"
+  apt-get -qq update || warn "could not update every list of packages"
+  (cd "$folder.draft" && { apt-get -qq download promtool 2>/dev/null || apt-get -qq download prometheus; })
+  dpkg-deb --extract "$folder.draft"/*.deb "$folder.draft/files"
+  mv "$folder.draft/files" "$folder"
+  rm -r "$folder.draft"
+}
+
 # The image that the tests of templates serve from their registry.
 install_debian_image() {
   local left_out=(--dpkgopt='path-exclude=/usr/share/'{doc,locale,man}'/*')

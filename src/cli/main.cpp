@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "base/text.h"
+#include "cli/backup/commands.h"
 #include "cli/client/cluster.h"
 #include "cli/client/commands.h"
 #include "cli/client/keys.h"
@@ -14,6 +15,7 @@
 #include "cli/doctor.h"
 #include "cli/migrate.h"
 #include "cli/serve.h"
+#include "cli/uninstall.h"
 #include "cli/verify.h"
 #include "cli/word_parser.h"
 
@@ -27,6 +29,7 @@ class CommandLine : public WordParser {
     app_.require_subcommand(0, 1);
     add_data_dir(app_);
     add_server_commands();
+    add_upkeep_commands();
     add_running_commands();
     add_sandbox_commands();
     add_checkpoint_commands();
@@ -37,7 +40,7 @@ class CommandLine : public WordParser {
     add_project_commands();
     add_api_key_commands();
     add_cluster_commands();
-    for (const char* name : {"apply", "diff", "mcp", "uninstall"}) {
+    for (const char* name : {"apply", "diff", "mcp"}) {
       App& hidden = add(app_, name, "", [name] { return not_built(name); });
       hidden.prefix_command()->group("")->set_help_flag();
     }
@@ -123,10 +126,14 @@ class CommandLine : public WordParser {
     add_json(suite);
   }
 
-  void add_settings_options(App& command) {
+  void add_config(App& command) {
     command.add_option("--config", serve_.config, "Default: airlock.toml in the data directory")
         ->type_name("FILE")
         ->allow_extra_args(false);
+  }
+
+  void add_settings_options(App& command) {
+    add_config(command);
     command.add_option("--vmm", serve_.vmm, "Default: auto")->type_name("auto|firecracker|qemu");
   }
 
@@ -140,11 +147,13 @@ class CommandLine : public WordParser {
 
   void add_server_commands() {
     App& server = add(app_, "serve", "Run the server in the foreground (as root)",
-                      [this] { return done(serve(layout_, serve_)); });
+                      [this] { return serve(layout_, serve_); });
     server.add_option("--listen", serve_.listen, "Default: 127.0.0.1:7070")->type_name("HOST:PORT");
     add_settings_options(server);
     add_text(server, "--role", serve_.role, "all|control|node",
              "Default: all, a whole Airlock on one machine");
+    add_text(server, "--log-format", serve_.log_format, "text|json",
+             "json also logs every request. Default: $AIRLOCK_LOG_FORMAT, or text");
 
     add(app_, "stop", "Pause every sandbox, and end the server",
         [this] { return done(stop(layout_, data_dir_named_)); });
@@ -162,6 +171,23 @@ class CommandLine : public WordParser {
     console.add_option("--project", project_, "Default: that of E2B_API_KEY, or else default")
         ->type_name("PROJECT");
     add_json(console);
+  }
+
+  void add_upkeep_commands() {
+    App& save =
+        add(app_, "backup", "Write all of this machine's data to a file, as it runs (as root)",
+            [this] { return done(back_up(layout_, serve_, destination_)); });
+    add_text(save, "FILE", destination_, "", "A new file, or - for stdout").required();
+    add_config(save);
+    App& load = add(app_, "restore", "Fill an empty data directory from a backup (as root)",
+                    [this] { return done(restore(layout_, serve_, source_)); });
+    add_text(load, "FILE", source_, "", "From `airlock backup`, or - for stdin").required();
+    add_config(load);
+
+    App& remove = add(app_, "uninstall", "Remove all that Airlock has put on this host (as root)",
+                      [this] { return done(uninstall(layout_, uninstall_)); });
+    remove.add_flag("-y,--yes", uninstall_.yes, "Do not ask");
+    remove.add_flag("--dry-run", uninstall_.dry_run, "Only list it");
   }
 
   void add_running_commands() {
@@ -470,6 +496,7 @@ class CommandLine : public WordParser {
 
   // What the parser fills in. Each command reads its own.
   ServeOptions serve_;
+  UninstallOptions uninstall_;
   SandboxOptions sandbox_;
   AuditOptions audit_;
   BuildOptions build_;

@@ -5,9 +5,13 @@
 #include <sys/sysinfo.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/file.h"
+#include "base/log.h"
+#include "base/log_record.h"
 #include "base/units.h"
+#include "cli/data_removal.h"
 #include "cli/service/cluster_settings.h"
 #include "cli/service/roles.h"
 #include "cli/settings_file.h"
@@ -22,11 +26,6 @@
 // What `airlock serve` does while it is still root. The rest is in service.cpp.
 namespace airlock::cli {
 namespace {
-
-Result<void> require_root(std::string_view command, std::string_view to) {
-  if (geteuid() == 0) return {};
-  return fail(Code::forbidden, "`airlock {}` needs root to {}: run it with sudo", command, to);
-}
 
 uint64_t memory_capacity_mib(const Settings& settings) {
   struct sysinfo host{};
@@ -57,6 +56,7 @@ Result<Seat> take_seat(const Layout& named, const Settings& settings) {
                                   : supervisor::Account{geteuid(), getegid()});
   TRY_LET(layout, supervisor::claim_data_directory(named.root, account));
   TRY_LET(lock, supervisor::lock_as_server(layout));
+  TRY(refuse_if_half_restored(layout));
   TRY_LET(objects, storage::open_object_store(settings, layout));
   TRY_LET(listener, net::listen_on(settings.listen));
   return Seat{account, layout, std::move(lock), objects, std::move(listener)};
@@ -168,7 +168,37 @@ Result<void> serve_control(const Layout& named, const Settings& settings) {
                                         std::move(options)});
 }
 
+Result<void> serve_in_role(const Layout& named, const ServeOptions& options) {
+  if (options.role != "control")
+    TRY(require_root("serve", "jail VMs, and gives it up once started"));
+  umask(022);
+  TRY(supervisor::check_trusted(named));
+  TRY_LET(settings, gather_settings(named, options));
+  set_timeout_scale(settings.timeout_scale);
+  allow_all_descriptors();
+  if (options.role == "control") return serve_control(named, settings);
+  return options.role == "node" ? serve_node(named, settings) : serve_single(named, settings);
+}
+
+Result<void> choose_log_format(const ServeOptions& options) {
+  const char* inherited = std::getenv(log::format_variable);
+  const std::string name =
+      to_lower(options.log_format.value_or(inherited == nullptr ? "" : inherited));
+  if (!name.empty() && name != "text" && name != "json") {
+    return fail(Code::invalid_argument, "{} must be text or json",
+                options.log_format ? "--log-format" : log::format_variable);
+  }
+  log::set_format(name == "json" ? log::Format::json : log::Format::text);
+  setenv(log::format_variable, name.c_str(), 1);
+  return ok();
+}
+
 }  // namespace
+
+Result<void> require_root(std::string_view command, std::string_view to) {
+  if (geteuid() == 0) return {};
+  return fail(Code::forbidden, "`airlock {}` needs root to {}: run it with sudo", command, to);
+}
 
 std::vector<std::string> settings_files(const Layout& layout, const ServeOptions& options) {
   if (options.config.empty() && exists(layout.settings())) return {layout.settings()};
@@ -196,16 +226,13 @@ Result<Settings> gather_settings(const Layout& layout, const ServeOptions& optio
   return settings;
 }
 
-Result<void> serve(const Layout& named, const ServeOptions& options) {
-  if (options.role != "control")
-    TRY(require_root("serve", "jail VMs, and gives it up once started"));
-  umask(022);
-  TRY(supervisor::check_trusted(named));
-  TRY_LET(settings, gather_settings(named, options));
-  set_timeout_scale(settings.timeout_scale);
-  allow_all_descriptors();
-  if (options.role == "control") return serve_control(named, settings);
-  return options.role == "node" ? serve_node(named, settings) : serve_single(named, settings);
+Result<int> serve(const Layout& named, const ServeOptions& options) {
+  TRY(choose_log_format(options));
+  const auto served = serve_in_role(named, options);
+  if (served) return 0;
+  if (log::format() == log::Format::text) return Failure(served.error());
+  log::error("{}", served.error().message);
+  return 1;
 }
 
 Result<void> prepare(bool refresh, const std::vector<std::string>& templates) {

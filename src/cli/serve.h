@@ -17,12 +17,15 @@ struct ServeOptions {
   std::vector<std::string> config;  // A key of a later file wins.
   std::optional<std::string> vmm;   // auto, firecracker or qemu
   std::string role = "all";
+  std::optional<std::string> log_format;  // text or json
 };
+
+Result<void> require_root(std::string_view command, std::string_view to);
 
 std::vector<std::string> settings_files(const Layout& layout, const ServeOptions& options);
 Result<Settings> gather_settings(const Layout& layout, const ServeOptions& options);
 
-Result<void> serve(const Layout& layout, const ServeOptions& options);
+Result<int> serve(const Layout& layout, const ServeOptions& options);
 
 // Ends every sandbox and the server, and unmounts the pool.
 // A data directory that was named by the flag always wins over a server named by AIRLOCK_ADMIN_KEY.

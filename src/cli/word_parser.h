@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/client/commands.h"
 #include "cli/client/output.h"
+#include "cli/completion.h"
 
 // CLI11 is slow to compile, so only main.cpp includes this.
 namespace airlock::cli {
@@ -24,6 +25,10 @@ inline constexpr int failed_around_a_command = 125;
 class WordParser {
  public:
   int run(Words words) {
+    if (!words.empty() && words[0] == "__complete") {
+      const auto completion = complete(grammar_of(app_), {words.begin() + 1, words.end()});
+      return print_completion(layout_, completion).value_or(failed);
+    }
     if (const auto stop = parse(std::move(words))) return *stop;
     const App& chosen = chosen_command();
     const auto action = actions_.find(&chosen);
@@ -91,6 +96,29 @@ class WordParser {
   std::string unbuilt_flag_;
 
  private:
+  // What has no group is hidden.
+  Grammar grammar_of(const App& command) const {
+    Grammar grammar{.name = command.get_name(),
+                    .about = command.get_description(),
+                    .takes_a_command = takes_a_command_.contains(&command)};
+    for (const CLI::Option* option : command.get_options()) {
+      if (option->get_group().empty()) continue;
+      Grammar::Parameter parameter{{},
+                                   option->get_description(),
+                                   option->get_type_name(),
+                                   static_cast<size_t>(option->get_items_expected_max())};
+      for (const auto& name : option->get_snames()) parameter.names.push_back("-" + name);
+      for (const auto& name : option->get_lnames()) parameter.names.push_back("--" + name);
+      if (option->get_positional()) parameter.names.push_back(option->get_name(true));
+      (option->get_positional() ? grammar.positionals : grammar.options).push_back(parameter);
+    }
+    const auto is_shown = [](const App* inner) { return !inner->get_group().empty(); };
+    for (const App* inner : command.get_subcommands(is_shown)) {
+      grammar.commands.push_back(grammar_of(*inner));
+    }
+    return grammar;
+  }
+
   const App& chosen_command() const {
     const App* chosen = &app_;
     while (!chosen->get_subcommands().empty()) chosen = chosen->get_subcommands().front();

@@ -1,6 +1,7 @@
 #include "api/api.h"
 #include "base/log.h"
 #include "cli/service/roles.h"
+#include "cli/service/systemd.h"
 
 namespace airlock::cli {
 namespace {
@@ -36,6 +37,7 @@ Task<Result<void>> run(Daemon& daemon, cluster::ReplicaConfig config) {
   const auto up =
       co_await unless(daemon.until_ended(), bring_up(daemon, replica, std::move(config)));
   if (up && *up) {
+    tell_systemd_ready();
     co_await daemon.until_ended();
     log::info("stopping; sandboxes run on");
   }

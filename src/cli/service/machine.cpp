@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/program.h"
 #include "base/workers.h"
+#include "cli/service/systemd.h"
 
 namespace airlock::cli {
 namespace {
@@ -58,6 +59,7 @@ Task<void> Machine::print_banner(const Daemon& daemon) {
 }
 
 Task<Result<void>> Machine::serve(Daemon& daemon) {
+  tell_systemd_ready();
   if (co_await race(daemon.until_ended(), until_readable(supervisor_process_)) == Winner::second) {
     co_return fail(Code::internal,
                    "the supervisor has ended; sandboxes run on, so start the server again");
