@@ -1,7 +1,9 @@
 # shellcheck shell=bash
 # The system's packages, on Debian 12 and 13 and Ubuntu 24.04.
 
-is_debian_12() { grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; }
+host_release() { sed -n 's/^VERSION_CODENAME=//p' /etc/os-release; }
+
+is_debian_12() { [[ $(host_release) == bookworm ]]; }
 
 boost_packages() {
   local suffix=
@@ -24,6 +26,8 @@ run_packages() {
     curl ca-certificates iproute2 openssl python3
 }
 
+deb_packages() { echo dpkg-dev; }
+
 # Version 22 skips the system's headers, and so takes less than half the time.
 clang_tidy_packages() {
   local version=19
@@ -37,6 +41,7 @@ browser_packages() { if grep -qx 'ID=debian' /etc/os-release; then echo chromium
 test_packages() {
   echo libgtest-dev libgmock-dev librapidcheck-dev libclang-rt-19-dev llvm-19 \
     "$(clang_tidy_packages)" python3-venv git docker-registry busybox-static dnsmasq-base \
+    "$(deb_packages)" fish zsh \
     postgresql "$(browser_packages)"
 }
 
