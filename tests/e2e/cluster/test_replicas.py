@@ -11,6 +11,7 @@ from support.builds import Build
 from support.envd import Envd
 from support.lan import only
 from support.waiting import eventually, in_parallel, wait_for
+from support.web_console import link_of, sign_in
 
 pytestmark = [pytest.mark.cluster, pytest.mark.heavy]
 
@@ -146,3 +147,16 @@ def test_with_no_node_to_take_it_a_create_is_told_when_to_try_again(cluster):
         cluster.admin("PUT", f"/nodes/{node.name}/drain").expect(204)
         node.await_state("drained")
     assert statuses(create_at_once(cluster.doors, {})) == {503: 2}
+
+
+def test_a_consoles_link_works_once_and_its_session_holds_at_every_replica(cluster):
+    first, second = cluster.doors
+    link = link_of(first.admin("POST", "/console/links").expect(201).json["url"])
+    replies = in_parallel(lambda door: sign_in(door, link), cluster.doors * 3)
+    assert sorted(reply.status for reply in replies) == [201] + [401] * 5
+    (token,) = (reply.json["token"] for reply in replies if reply.status == 201)
+    for door in cluster.doors:
+        nodes = door.api("GET", "/airlock/v1/console/nodes", key=token).expect(200).json
+        assert {node.id for node in cluster.nodes} <= {each["id"] for each in nodes}
+    second.api("DELETE", "/airlock/v1/console/session", key=token).expect(204)
+    first.api("GET", "/v2/sandboxes", key=token).expect(401)
