@@ -13,7 +13,14 @@ virtual_environment() {
     --requirement "$checkout/tests/requirements.txt" "${@:2}"
 }
 
-install_python() { virtual_environment "$python" e2b e2b-code-interpreter; }
+install_python() { virtual_environment "$python" e2b e2b-code-interpreter playwright==1.65.2; }
+
+# In an environment of its own, as it brings plugins that pytest would load for every suite.
+install_schemathesis() {
+  local folder=$tools/schemathesis
+  "$folder/bin/python" -m pip --version &>/dev/null || python3 -m venv --clear "$folder"
+  "$folder/bin/python" -m pip install --quiet --disable-pip-version-check schemathesis==4.32.5
+}
 
 # Real clients for the guests, whose Python is Debian 13's. The tests serve them as a package index.
 install_wheels() {
