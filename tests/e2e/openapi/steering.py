@@ -38,6 +38,14 @@ def steer_path(case):
             case.path_parameters[name] = values[name]
 
 
+def steer_scope(fields):
+    sandbox = fields.get("sandbox")
+    if isinstance(sandbox, str) and re.fullmatch(WELL_FORMED["sandboxID"], sandbox):
+        fields["sandbox"] = OWN["paths"]["sandboxID"]
+        # OpenAPI cannot say that two parameters exclude each other.
+        fields.pop("organization", None)
+
+
 def steer_body(name, body):
     if name == "createSandbox":
         # Another template or size would be downloaded or booted.
@@ -58,10 +66,9 @@ def steer_body(name, body):
 def before_call(context, case, kwargs):
     name = case.operation.definition.raw["operationId"]
     steer_path(case)
-    # OpenAPI cannot say that two parameters exclude each other.
-    if "sandbox" in case.query:
-        case.query.pop("organization", None)
+    steer_scope(case.query)
     if isinstance(case.body, dict):
+        steer_scope(case.body)
         steer_body(name, case.body)
     # What cannot be guessed, or is slow, is given to the operation's first call alone.
     for part, value in OWN["once"].pop(name, {}).items():

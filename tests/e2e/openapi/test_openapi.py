@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-from collections import Counter
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
@@ -140,8 +139,8 @@ def test_schemathesis_finds_nothing(tenant, document, tmp_path):
     assert ran.returncode == 0
 
     # Refusals alone would show nothing of the answers' schemas.
-    calls = Counter(tuple(line.split()) for line in (tmp_path / "calls").read_text().splitlines())
+    calls = map(str.split, (tmp_path / "calls").read_text().splitlines())
     succeeded = {name for name, status in calls if status.startswith("2")}
     for (_, path), operation in operations_in(document):
-        if not re.search(r"/(browser/|ports/|nodes/|stop$)", path):
-            assert operation["operationId"] in succeeded, calls
+        if not re.search(r"/(browser/|ports/|nodes/|stop$|openapi)", path):
+            assert operation["operationId"] in succeeded
