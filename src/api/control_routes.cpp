@@ -6,6 +6,7 @@
 #include "api/browser/routes.h"
 #include "api/e2b/routes.h"
 #include "api/input.h"
+#include "api/mcp/route.h"
 #include "api/monitoring/subject.h"
 #include "api/routing.h"
 #include "base/log.h"
@@ -147,6 +148,8 @@ Task<Result<void>> dispatch(Services& services, Conversation& client) {
   if (match_path("/livez", request.segments))
     co_return co_await client.respond_json(200, json::object{{"live", true}});
   if (match_path("/readyz", request.segments)) co_return co_await get_readiness(services, client);
+
+  if (match_path("/mcp", request.segments)) co_return co_await serve_mcp(services, client);
 
   // The SDKs send no API key for a volume's content, and a 401 would hide the cause.
   if (match_path("/volumecontent/*", request.segments)) {

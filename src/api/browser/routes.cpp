@@ -33,9 +33,18 @@ Task<Result<json::object>> fill(ControlCall& call, const SandboxId& owner, Drive
   co_return co_await driver.ask(call_to_fill(action, aim.handle, value), action.load_time);
 }
 
-Task<Result<net::Response>> perform(ControlCall& call, const SandboxId& owner, Driver& driver,
-                                    const Action& action) {
-  auto asking = action.verb == Verb::fill ? fill(call, owner, driver, action)
+}  // namespace
+
+Task<Result<Sandbox>> open_browser(ControlCall& call, SandboxId owner) {
+  // This counts as a use of the sandbox. If it were paused for idleness, its browser would end.
+  CO_TRY(co_await call.services.sandboxes.open(owner, node::Use::access));
+  co_return co_await call.services.companions.open(call.project(), owner);
+}
+
+Task<Result<net::Response>> act_in_browser(ControlCall& call, const Sandbox& companion,
+                                           const Action& action) {
+  Driver driver(call.services, companion.id);
+  auto asking = action.verb == Verb::fill ? fill(call, *companion.companion_of, driver, action)
                                           : driver.ask(call_for(action), action.load_time);
   CO_TRY_LET(reply, co_await std::move(asking));
   if (action.verb == Verb::screenshot) {
@@ -46,23 +55,17 @@ Task<Result<net::Response>> perform(ControlCall& call, const SandboxId& owner, D
   co_return json_response(200, std::move(page));
 }
 
-}  // namespace
-
 Task<Result<void>> drive_browser(ControlCall& call) {
   CO_TRY_LET(verb, browser::parse_verb(call.captures[1]));
   CO_TRY_LET(body, co_await call.client.read_json(browser::max_request_bytes));
   CO_TRY_LET(action, browser::parse_action(verb, body));
   CO_TRY_LET(owner, co_await call.sandbox());
-  // This counts as a use of the sandbox. If it were paused for idleness, its browser would end.
-  CO_TRY(co_await call.services.sandboxes.open(owner.id, node::Use::access));
-
-  const auto companion = co_await call.services.companions.open(call.project(), owner.id);
+  const auto companion = co_await open_browser(call, owner.id);
   if (!companion && control::is_being_prepared(companion.error())) {
     co_return co_await call.client.respond(not_yet_prepared(companion.error()));
   }
   CO_TRY(companion);
-  Driver driver(call.services, companion->id);
-  auto done = co_await unless(call.client.client_gone(), perform(call, owner.id, driver, action));
+  auto done = co_await unless(call.client.client_gone(), act_in_browser(call, *companion, action));
   if (!done) co_return fail(Code::unavailable, "the client has left");
   CO_TRY_LET(response, std::move(*done));
   co_return co_await call.client.respond(std::move(response));
