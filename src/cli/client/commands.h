@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -45,6 +46,8 @@ struct SandboxOptions {
   std::optional<std::string> durability;
   SizeOptions size;
   NetworkOptions network;
+  std::optional<std::string> workspace;  // A folder to copy in.
+  std::map<std::string, std::string> metadata;
 };
 
 struct ForkOptions {

@@ -17,7 +17,8 @@ GuestEntry parse_entry(const json::value& entry) {
                   : type == "FILE_TYPE_DIRECTORY" ? GuestEntry::Type::folder
                                                   : GuestEntry::Type::other,
           .is_link = text_of(entry, "isSymlink") == "true",
-          .mode = parse_integer<mode_t>(text_of(entry, "mode")).value_or(0)};
+          .mode = parse_integer<mode_t>(text_of(entry, "mode")).value_or(0),
+          .size = parse_integer<uint64_t>(text_of(entry, "size")).value_or(0)};
 }
 
 // It blocks the loop, on which nothing but the copy is waiting.
@@ -78,19 +79,34 @@ Task<Result<void>> GuestFiles::make_folder(std::string path) {
   co_return ok();
 }
 
+Task<Result<void>> GuestFiles::remove(std::string path) {
+  const auto removed = co_await call("Remove", std::move(path));
+  if (!removed && removed.error().code != Code::not_found) co_return Failure(removed.error());
+  co_return ok();
+}
+
 Task<Result<void>> GuestFiles::download(std::string path, const Fd& file) {
+  return download(std::move(path),
+                  [&file](std::string_view piece) { return write_all(file.get(), piece); });
+}
+
+Task<Result<void>> GuestFiles::download(std::string path, Sink take) {
   CO_TRY_LET(response, co_await sandbox_.guest.stream("GET", file_route(path, user_)));
   while (true) {
     CO_TRY_LET(piece, co_await with_deadline(response->read(), call_deadline(),
                                              "the sandbox stopped sending"));
     if (piece.empty()) co_return ok();
-    CO_TRY(write_all(file.get(), piece));
+    CO_TRY(take(piece));
   }
 }
 
 Task<Result<std::string>> GuestFiles::upload(const Fd& file, std::string path) {
-  CO_TRY(check_utf8("the path", path));
   FileReader source(file);
+  co_return co_await upload(source, std::move(path));
+}
+
+Task<Result<std::string>> GuestFiles::upload(net::BodyReader& source, std::string path) {
+  CO_TRY(check_utf8("the path", path));
   CO_TRY_LET(body, co_await sandbox_.guest.upload(
                        file_route(path, user_), "application/octet-stream", source, Pace::steady));
   CO_TRY_LET(reply, parse_reply(body));
@@ -100,24 +116,26 @@ Task<Result<std::string>> GuestFiles::upload(const Fd& file, std::string path) {
   co_return text_of(reply.get_array().front(), "path");
 }
 
+Task<Result<std::string>> GuestFiles::run(std::vector<std::string> argv, std::string user) {
+  json::object body{{"argv", json::array(argv.begin(), argv.end())}, {"cwd", "/"}, {"timeout", 0}};
+  if (!user.empty()) body["user"] = user;
+  CO_TRY_LET(reply, co_await sandbox_.server.call("POST", sandbox_.own_route("/exec"), body));
+  if (text_of(reply, "exitCode") == "0") co_return text_of(reply, "stdout");
+  co_return fail(Code::internal, "a command in the sandbox ended with code {}: {}",
+                 printable(text_of(reply, "exitCode")), printable(trim(text_of(reply, "stderr"))));
+}
+
 Task<Result<std::string>> GuestFiles::run_script(std::string script, std::vector<std::string> words,
                                                  std::string user) {
   std::string printed;
   for (size_t first = 0; first < words.size(); first += words_per_script) {
-    json::array argv{"/bin/sh", "-c", script, "sh"};
+    std::vector<std::string> argv{"/bin/sh", "-c", script, "sh"};
     for (size_t i = first; i < std::min(words.size(), first + words_per_script); ++i) {
       CO_TRY(check_utf8("the path", words[i]));
-      argv.emplace_back(words[i]);
+      argv.push_back(words[i]);
     }
-    json::object body{{"argv", std::move(argv)}, {"cwd", "/"}, {"timeout", 0}};
-    if (!user.empty()) body["user"] = user;
-    CO_TRY_LET(reply, co_await sandbox_.server.call("POST", sandbox_.own_route("/exec"), body));
-    if (text_of(reply, "exitCode") != "0") {
-      co_return fail(Code::internal, "a command in the sandbox ended with code {}: {}",
-                     printable(text_of(reply, "exitCode")),
-                     printable(trim(text_of(reply, "stderr"))));
-    }
-    printed += text_of(reply, "stdout");
+    CO_TRY_LET(more, co_await run(std::move(argv), user));
+    printed += more;
   }
   co_return printed;
 }
@@ -144,6 +162,18 @@ Task<Result<std::vector<std::string>>> GuestFiles::read_links(std::vector<std::s
     co_return fail(Code::protocol, "a link's target is missing, or is not valid UTF-8");
   }
   co_return std::vector<std::string>(targets.begin(), targets.end() - 1);
+}
+
+Task<Result<std::map<std::string, std::string>>> GuestFiles::digests(
+    std::vector<std::string> paths) {
+  constexpr size_t digits = 64;
+  CO_TRY_LET(printed,
+             co_await run_script(R"(sha256sum -- "$@"; exit 0)", std::move(paths), "root"));
+  std::map<std::string, std::string> found;
+  for (const auto line : split(printed, '\n')) {
+    if (line.size() > digits + 2) found.emplace(line.substr(digits + 2), line.substr(0, digits));
+  }
+  co_return found;
 }
 
 }  // namespace airlock::cli

@@ -57,18 +57,30 @@ Result<LocalFolder> LocalFolder::open(const std::string& path) {
   return LocalFolder(std::move(folder), printable(path));
 }
 
+Result<LocalFolder> LocalFolder::again() const {
+  Fd copy(fcntl(folder_.get(), F_DUPFD_CLOEXEC, 0));
+  if (!copy) return fail_errno("open {}", path_);
+  return LocalFolder(std::move(copy), path_);
+}
+
+Result<std::optional<LocalFolder>> LocalFolder::find(const std::string& name) const {
+  TRY(check_name(name));
+  const std::string path = path_of(name);
+  Fd inner(openat(folder_.get(), name.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  if (!inner && (errno == ENOTDIR || errno == ENOENT)) return std::nullopt;
+  if (!inner) return fail_errno("open {}", path);
+  return LocalFolder(std::move(inner), path);
+}
+
 Result<LocalFolder> LocalFolder::enter(const std::string& name, mode_t mode) const {
   TRY(check_name(name));
   const std::string path = path_of(name);
   if (mkdirat(folder_.get(), name.c_str(), mode) != 0 && errno != EEXIST) {
     return fail_errno("make {}", path);
   }
-  Fd inner(openat(folder_.get(), name.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-  if (!inner && errno == ENOTDIR) {
-    return fail(Code::conflict, "{} is in the way: it is a file or a link, not a folder", path);
-  }
-  if (!inner) return fail_errno("open {}", path);
-  return LocalFolder(std::move(inner), path);
+  TRY_LET(inner, find(name));
+  if (inner) return std::move(*inner);
+  return fail(Code::conflict, "{} is in the way: it is a file or a link, not a folder", path);
 }
 
 Result<LocalFolder::Draft> LocalFolder::draft(mode_t mode) const {

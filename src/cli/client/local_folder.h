@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 
 #include "base/fd.h"
@@ -36,16 +37,21 @@ class LocalFolder {
   // The user chose this path, so links in it are followed.
   static Result<LocalFolder> open(const std::string& path);
 
+  // A second handle on it.
+  Result<LocalFolder> again() const;
+  // Nothing if the name is missing, or is anything but a folder.
+  Result<std::optional<LocalFolder>> find(const std::string& name) const;
   // Makes the folder unless it is there.
   Result<LocalFolder> enter(const std::string& name, mode_t mode) const;
   Result<Draft> draft(mode_t mode) const;
   Result<void> make_link(const std::string& name, const std::string& target) const;
 
- private:
-  LocalFolder(Fd folder, std::string path) : folder_(std::move(folder)), path_(std::move(path)) {}
-
+  int fd() const { return folder_.get(); }
   // For messages.
   std::string path_of(const std::string& name) const;
+
+ private:
+  LocalFolder(Fd folder, std::string path) : folder_(std::move(folder)), path_(std::move(path)) {}
 
   Fd folder_;
   std::string path_;

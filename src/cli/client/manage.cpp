@@ -5,6 +5,7 @@
 #include "cli/client/listing.h"
 #include "cli/client/output.h"
 #include "cli/client/sandbox.h"
+#include "cli/client/workspace/send.h"
 #include "net/encoding.h"
 
 namespace airlock::cli {
@@ -90,7 +91,7 @@ Task<Result<int>> prune_and_print(Result<Remote> server) {
 
 Task<Result<int>> create_and_print(Result<Remote> server, SandboxOptions options) {
   CO_TRY(server);
-  CO_TRY_LET(sandbox, co_await RemoteSandbox::create(*server, std::move(options)));
+  CO_TRY_LET(sandbox, co_await create_with_workspace(*server, std::move(options)));
   co_return print(sandbox.id + "\n");
 }
 

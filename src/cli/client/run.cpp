@@ -2,6 +2,8 @@
 #include "cli/client/network.h"
 #include "cli/client/output.h"
 #include "cli/client/session.h"
+#include "cli/client/workspace/send.h"
+#include "model/workspace.h"
 
 namespace airlock::cli {
 namespace {
@@ -37,6 +39,10 @@ Task<void> user_gives_up(Signals& signals) {
   co_await sleep_for(time_to_finish_create);
 }
 
+void start_in_workspace(const RemoteSandbox& sandbox, json::object& request) {
+  if (!sandbox.workspace.empty()) request["cwd"] = path_from_workspace(text_of(request, "cwd"));
+}
+
 Task<Result<int>> run_in_new(Remote server, SandboxOptions options, json::object request,
                              Afterwards afterwards) {
   CO_TRY_LET(signals, Signals::capture(co_await this_executor));
@@ -44,7 +50,8 @@ Task<Result<int>> run_in_new(Remote server, SandboxOptions options, json::object
     options.timeout_seconds = lease.count();
     options.durability = options.durability.value_or("none");
   }
-  const auto made = co_await unless(user_gives_up(signals), RemoteSandbox::create(server, options));
+  const auto made = co_await unless(
+      user_gives_up(signals), create_with_workspace(server, options, text_of(request, "user")));
   if (!made && afterwards == Afterwards::keep) tell("a sandbox may yet be made; see `airlock ls`");
   if (!made) co_return 128 + *signals.ending();
   CO_TRY_LET(sandbox, *made);
@@ -54,8 +61,14 @@ Task<Result<int>> run_in_new(Remote server, SandboxOptions options, json::object
   }
   if (afterwards == Afterwards::keep) {
     tell("keeping sandbox " + sandbox.id);
+    start_in_workspace(sandbox, request);
     const auto outcome = co_await run_attached(sandbox, std::move(request), signals);
     co_await race(tell_of_refusals(sandbox), user_gives_up(signals));
+    if (options.workspace) {
+      tell(fmt::format(
+          "see what changed with `airlock diff {0}`, and take it with `airlock apply {0}`",
+          sandbox.id));
+    }
     co_return outcome;
   }
   const auto outcome =
@@ -70,6 +83,7 @@ Task<Result<int>> run_in_existing(Remote server, std::string id, json::object re
   const auto found = co_await unless(signals.wait_for_ending(), RemoteSandbox::find(server, id));
   if (signals.ending()) co_return 128 + *signals.ending();
   CO_TRY_LET(sandbox, *found);
+  start_in_workspace(sandbox, request);
   co_return co_await run_attached(std::move(sandbox), std::move(request), signals);
 }
 

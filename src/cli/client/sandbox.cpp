@@ -6,9 +6,15 @@
 #include "cli/client/output.h"
 #include "cli/typed_text.h"
 #include "model/secrets/names.h"
+#include "model/workspace.h"
 
 namespace airlock::cli {
 namespace {
+
+std::string workspace_in(const json::value& reply) {
+  const auto* metadata = reply.is_object() ? reply.get_object().if_contains("metadata") : nullptr;
+  return metadata != nullptr ? text_of(*metadata, workspace_key) : "";
+}
 
 Result<RemoteSandbox> from_reply(const Remote& server, const json::value& reply) {
   TRY_LET(id, SandboxId::parse(text_of(reply, "sandboxID")));
@@ -16,7 +22,8 @@ Result<RemoteSandbox> from_reply(const Remote& server, const json::value& reply)
       id.str(), server,
       server.with_credentials({{"E2b-Sandbox-Id", id.str()},
                                {"E2b-Sandbox-Port", "49983"},
-                               {"X-Access-Token", text_of(reply, "envdAccessToken")}})};
+                               {"X-Access-Token", text_of(reply, "envdAccessToken")}}),
+      workspace_in(reply)};
 }
 
 Result<void> add_secrets(json::object& body, const std::vector<std::string>& secrets) {
@@ -80,6 +87,8 @@ Task<Result<RemoteSandbox>> RemoteSandbox::create(Remote server, SandboxOptions 
   json::object body{{"templateID", options.template_name}, {"envVars", std::move(variables)}};
   if (options.timeout_seconds) body["timeout"] = *options.timeout_seconds;
   if (options.durability) body["durability"] = *options.durability;
+  for (const auto& [key, value] : options.metadata) CO_TRY(check_utf8("the label", value));
+  body["metadata"] = object_of(options.metadata);
   CO_TRY(add_size(body, options.size));
   CO_TRY(add_secrets(body, options.secrets));
   CO_TRY(add_network(body, options.network));

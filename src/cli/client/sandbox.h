@@ -32,7 +32,8 @@ struct RemoteSandbox {
 
   std::string id;
   Remote server;
-  Remote guest;  // For the routes of processes and files.
+  Remote guest;           // For the routes of processes and files.
+  std::string workspace;  // Its name, if it has one.
 };
 
 }  // namespace airlock::cli
