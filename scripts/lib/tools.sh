@@ -13,7 +13,7 @@ virtual_environment() {
     --requirement "$checkout/tests/requirements.txt" "${@:2}"
 }
 
-install_python() { virtual_environment "$python" e2b e2b-code-interpreter; }
+install_python() { virtual_environment "$python" e2b e2b-code-interpreter mcp; }
 
 # Real clients for the guests, whose Python is Debian 13's. The tests serve them as a package index.
 install_wheels() {

@@ -9,15 +9,18 @@
 #include "cli/client/cluster.h"
 #include "cli/client/commands.h"
 #include "cli/client/keys.h"
+#include "cli/client/mcp.h"
 #include "cli/client/output.h"
 #include "cli/client/secrets.h"
 #include "cli/client/sign_in.h"
+#include "cli/client/workspace/commands.h"
 #include "cli/doctor.h"
 #include "cli/migrate.h"
 #include "cli/serve.h"
 #include "cli/uninstall.h"
 #include "cli/verify.h"
 #include "cli/word_parser.h"
+#include "model/metadata_keys.h"
 
 namespace airlock::cli {
 namespace {
@@ -32,7 +35,9 @@ class CommandLine : public WordParser {
     add_upkeep_commands();
     add_running_commands();
     add_sandbox_commands();
+    add_workspace_commands();
     add_checkpoint_commands();
+    add_mcp_command();
     add_network_commands();
     add_secret_commands();
     add_kms_commands();
@@ -40,10 +45,6 @@ class CommandLine : public WordParser {
     add_project_commands();
     add_api_key_commands();
     add_cluster_commands();
-    for (const char* name : {"apply", "diff", "mcp"}) {
-      App& hidden = add(app_, name, "", [name] { return not_built(name); });
-      hidden.prefix_command()->group("")->set_help_flag();
-    }
     // Last, or every command would inherit it.
     app_.footer("With E2B_API_URL and E2B_API_KEY set, the sandbox commands use that server.");
   }
@@ -75,10 +76,20 @@ class CommandLine : public WordParser {
         .add_option("--durability", sandbox_.durability,
                     "none: no scheduled checkpoints, uploads, undo or recovery")
         ->type_name("full|none");
+    add_text(command, "--workspace", sandbox_.workspace, "DIR",
+             "Copy this folder to /workspace, and start commands there");
+    const auto lend = [this](const std::string& label) {
+      sandbox_.metadata[mcp_label_key] = label;
+    };
+    command
+        .add_option_function<std::string>("--mcp", lend, "Let `airlock mcp --label LABEL` use it")
+        ->type_name("LABEL");
+    add_rights(command);
+  }
+
+  void add_rights(App& command) {
     add_list(command, "--secret", sandbox_.secrets, "[VARIABLE=]NAME",
              "Let it use this secret; the variable holds a placeholder");
-    const auto note = [this](const std::string&) { unbuilt_flag_ = "--workspace"; };
-    command.add_option_function<std::string>("--workspace", note)->take_last()->group("");
     add_network_options(command);
   }
 
@@ -193,7 +204,8 @@ class CommandLine : public WordParser {
   void add_running_commands() {
     App& once = add(app_, "run", "Run a command in a new sandbox: run [OPTIONS] -- CMD...", [this] {
       sandbox_.variables = command_.variables;
-      return cli::run(layout_, sandbox_, command_, keep_ ? Afterwards::keep : Afterwards::remove);
+      const bool keeps = keep_ || sandbox_.workspace;
+      return cli::run(layout_, sandbox_, command_, keeps ? Afterwards::keep : Afterwards::remove);
     });
     add_sandbox_options(once);
     add_command_options(once);
@@ -251,6 +263,39 @@ class CommandLine : public WordParser {
     add_names(add(app_, "rm", "End sandboxes and delete their disks",
                   [this] { return remove_sandboxes(layout_, names_); }),
               "ID");
+  }
+
+  void add_workspace_commands() {
+    const auto add_subject = [this](App& command) {
+      add_id(command);
+      command.add_option("PATH", review_.paths, "Only these, from the top of the workspace")
+          ->type_name("");
+    };
+    App& diff = add(app_, "diff", "Show what has changed in a sandbox's workspace",
+                    [this] { return diff_workspace(layout_, id_, review_, format()); });
+    add_subject(diff);
+    diff.add_flag("--summary", review_.summary, "One line for each file");
+    add_json(diff);
+
+    App& apply = add(app_, "apply", "Bring a workspace's changes back into its folder",
+                     [this] { return apply_workspace(layout_, id_, review_); });
+    add_subject(apply);
+    add_text(apply, "--exactly", review_.fingerprint, "FINGERPRINT",
+             "Only if they are still those that `diff` showed");
+  }
+
+  void add_mcp_command() {
+    App& server = add(app_, "mcp", "Give a model sandboxes, as an MCP server on stdin and stdout",
+                      [this] { return serve_mcp(layout_, sandbox_, mcp_); });
+    add_list(server, "-t,--template", mcp_.templates, "NAME",
+             "One that it may use; the first is its default. Default: base");
+    add_rights(server);
+    add_text(server, "--label", mcp_.label, "LABEL",
+             "It sees only the sandboxes that have this one. Default: default");
+    server.add_flag("--public-previews", mcp_.public_previews,
+                    "Whoever can reach the server may open its sandboxes' ports");
+    add_text(server, "--max-output", mcp_.max_output, "BYTES", "In one answer; default: 20000");
+    add_text(server, "--max-sandboxes", mcp_.max_sandboxes, "N", "Running at once; default: 10");
   }
 
   void add_checkpoint_commands() {
@@ -501,6 +546,8 @@ class CommandLine : public WordParser {
   AuditOptions audit_;
   BuildOptions build_;
   ForkOptions fork_;
+  McpOptions mcp_;
+  ReviewOptions review_;
   DrainOptions drain_;
   QuotaOptions quota_;
   SecretScope scope_;

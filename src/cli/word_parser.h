@@ -45,9 +45,6 @@ class WordParser {
  protected:
   using Action = std::function<Result<int>()>;
 
-  static Result<int> not_built(std::string_view name) {
-    return fail(Code::unsupported, "`{}` is not built yet", name);
-  }
   static Result<int> done(const Result<void>& outcome) {
     return outcome.map([] { return 0; });
   }
@@ -93,7 +90,6 @@ class WordParser {
   Layout layout_{default_data_dir()};
   bool data_dir_named_ = false;
   CommandOptions command_;
-  std::string unbuilt_flag_;
 
  private:
   // What has no group is hidden.
@@ -177,7 +173,6 @@ class WordParser {
   }
 
   Result<void> find_layout() {
-    if (!unbuilt_flag_.empty()) return Failure(not_built(unbuilt_flag_).error());
     if (layout_.root.empty()) return fail(Code::invalid_argument, "--data-dir must not be empty");
     std::error_code error;
     layout_.root = std::filesystem::absolute(layout_.root, error);

@@ -190,7 +190,7 @@ def test_doctor_finds_that_this_host_can_run_sandboxes(server):
         (["run", "--secret", "absent", "--", "true"], AIRLOCK_FAILED, b"absent"),
         (["exec", "absent", "--", "true"], AIRLOCK_FAILED, b"absent"),
         (["pause", "absent"], 1, b"absent"),
-        (["diff", "absent"], 1, b"diff"),
+        (["diff", "absent"], 1, b"absent"),
         (["ls", "--data-dir", "/nonexistent"], 1, b"/nonexistent"),
         (["ls", "--wide"], 2, b"--wide"),
     ],

@@ -6,6 +6,7 @@ import pytest
 from shop import CANARY, HOME, LOOK_ALIKE, PASSWORD, SEED, SUBDOMAIN, UNLISTED, USER, framing, page
 
 from support.lan import only
+from support.mcp_client import connect
 from support.waiting import patience, wait_for
 from verify.search import file_blocks, found_in, memory_blocks
 
@@ -202,3 +203,31 @@ def test_a_close_ends_the_companion_and_may_be_repeated(server, browser):
         server.api("DELETE", browser.path).expect(204)
     wait_for(lambda: companion.id not in server.vm_ids())
     assert server.state(browser.sandbox)["state"] == "running"
+
+
+def test_a_model_logs_in_without_seeing_the_password(server, shop):
+    secret = SECRETS["shop-password"] | {"hosts": [HOME]}
+    server.api("PUT", "/airlock/v1/secrets/models-password", secret)
+    with connect(server, "stdio", allow=HOME, secret="models-password", max_output=1000) as model:
+        box = model.create()
+        Browser(server, box).start()
+
+        def do(action, **fields):
+            return model.text("browser", sandbox=box, action=action, **fields)
+
+        do("navigate", url=f"https://{HOME}/login", timeout=300)
+        do("type", selector="[name=user]", text=USER)
+        do("fill", selector=PASSWORD_FIELD, secret="models-password")
+        do("click", selector="#show")
+        text = do("read")
+        assert ("[hidden]" in text, CANARY in text) == (True, False)
+        (image,) = model.result("browser", sandbox=box, action="screenshot").content
+        assert image.mime_type == "image/png"
+
+        do("navigate", url=page("word " * 300 + "last"), timeout=300)
+        for offset in range(0, 5000, 900):
+            text = do("read", offset=offset)
+            if "call again with offset" not in text:
+                break
+        assert (offset > 0, text.split()[-1]) == (True, "last")
+    server.api("DELETE", "/airlock/v1/secrets/models-password")

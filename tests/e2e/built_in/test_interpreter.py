@@ -10,6 +10,7 @@ from e2b_code_interpreter import Sandbox
 
 from support import CHECKOUT, sdk
 from support.http import request
+from support.mcp_client import connect
 from support.waiting import patience
 
 pytestmark = pytest.mark.heavy
@@ -226,3 +227,20 @@ def test_the_example_turns_a_csv_into_a_chart(server, tmp_path):
     )
     assert output == b"Oslo: 7\nLima: 4.5\n"
     assert (tmp_path / "chart.png").read_bytes().startswith(PNG)
+
+
+def test_a_models_code_runs_in_the_kernel(server, interpreter):
+    with connect(server, template="code-interpreter-v1") as model:
+        cell = {"sandbox": model.create(), "timeout": 600}
+        model.result("run_code", **cell, code="x = 6")
+        assert model.text("run_code", **cell, code="print('is'); x * 7").split()[1:3] == [
+            "is",
+            "42",
+        ]
+        assert "KeyError" in model.refusal("run_code", **cell, code="{}['k']")
+        endless = {"code": "while True: pass", "timeout": 1}
+        assert "interrupted" in model.refusal("run_code", **cell | endless)
+
+        plot = "import matplotlib.pyplot as plt; plt.plot([1, x]); plt.show()"
+        _, image = model.result("run_code", **cell, code=plot).content
+        assert base64.b64decode(image.data).startswith(PNG)

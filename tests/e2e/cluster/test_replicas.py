@@ -3,6 +3,7 @@
 import base64
 import time
 from collections import Counter
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -10,6 +11,7 @@ from support import host
 from support.builds import Build
 from support.envd import Envd
 from support.lan import only
+from support.mcp_client import connect
 from support.waiting import eventually, in_parallel, wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.heavy]
@@ -146,3 +148,12 @@ def test_with_no_node_to_take_it_a_create_is_told_when_to_try_again(cluster):
         cluster.admin("PUT", f"/nodes/{node.name}/drain").expect(204)
         node.await_state("drained")
     assert statuses(create_at_once(cluster.doors, {})) == {503: 2}
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_the_replicas_take_turns_at_a_models_requests(cluster, mode):
+    ports = [urlsplit(door.url).port for door in cluster.doors]
+    with connect(cluster.doors[0], mode=mode, ports=ports) as model:
+        box = model.create()
+        model.result("write_file", sandbox=box, path="note", content="kept\n")
+        assert [model.run(box, "cat note") for _ in ports] == ["kept\n"] * 2
