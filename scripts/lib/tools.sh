@@ -13,7 +13,7 @@ virtual_environment() {
     --requirement "$checkout/tests/requirements.txt" "${@:2}"
 }
 
-install_python() { virtual_environment "$python" e2b e2b-code-interpreter playwright==1.65.2; }
+install_python() { virtual_environment "$python" e2b e2b-code-interpreter mcp playwright==1.65.2; }
 
 # In an environment of its own, as it brings plugins that pytest would load for every suite.
 install_schemathesis() {

@@ -3,6 +3,7 @@
 import base64
 import time
 from collections import Counter
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -10,6 +11,7 @@ from support import host
 from support.builds import Build
 from support.envd import Envd
 from support.lan import only
+from support.mcp_client import connect
 from support.waiting import eventually, in_parallel, wait_for
 from support.web_console import link_of, sign_in
 
@@ -160,3 +162,12 @@ def test_a_consoles_link_works_once_and_its_session_holds_at_every_replica(clust
         assert {node.id for node in cluster.nodes} <= {each["id"] for each in nodes}
     second.api("DELETE", "/airlock/v1/console/session", key=token).expect(204)
     first.api("GET", "/v2/sandboxes", key=token).expect(401)
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_the_replicas_take_turns_at_a_models_requests(cluster, mode):
+    ports = [urlsplit(door.url).port for door in cluster.doors]
+    with connect(cluster.doors[0], mode=mode, ports=ports) as model:
+        box = model.create()
+        model.result("write_file", sandbox=box, path="note", content="kept\n")
+        assert [model.run(box, "cat note") for _ in ports] == ["kept\n"] * 2
