@@ -1,7 +1,9 @@
 # shellcheck shell=bash
 # The system's packages, on Debian 12 and 13 and Ubuntu 24.04.
 
-is_debian_12() { grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release; }
+host_release() { sed -n 's/^VERSION_CODENAME=//p' /etc/os-release; }
+
+is_debian_12() { [[ $(host_release) == bookworm ]]; }
 
 boost_packages() {
   local suffix=
@@ -15,13 +17,16 @@ build_packages() {
     libxxhash-dev libzstd-dev \
     libarchive-dev libcli11-dev libexpected-dev libfmt-dev libnghttp2-dev libprotobuf-dev \
     libseccomp-dev libsqlite3-dev libssl-dev libtomlplusplus-dev zlib1g-dev \
-    libidn2-dev libldns-dev libnftables-dev libpq-dev libpugixml-dev
+    libidn2-dev libldns-dev libnftables-dev libpq-dev libpugixml-dev \
+    mmdebstrap debian-archive-keyring gpg
 }
 
 run_packages() {
   echo mmdebstrap debian-archive-keyring gpg e2fsprogs btrfs-progs zstd xz-utils cpio kmod \
     curl ca-certificates iproute2 openssl python3
 }
+
+deb_packages() { echo dpkg-dev; }
 
 # Version 22 skips the system's headers, and so takes less than half the time.
 clang_tidy_packages() {
@@ -36,6 +41,7 @@ browser_packages() { if grep -qx 'ID=debian' /etc/os-release; then echo chromium
 test_packages() {
   echo libgtest-dev libgmock-dev librapidcheck-dev libclang-rt-19-dev llvm-19 \
     "$(clang_tidy_packages)" python3-venv git docker-registry busybox-static dnsmasq-base \
+    "$(deb_packages)" fish zsh \
     postgresql "$(browser_packages)"
 }
 
@@ -49,7 +55,7 @@ missing_packages() {
   local group
   command -v dpkg-query >/dev/null ||
     die "this needs Debian 12 or 13 or Ubuntu 24.04; scripts/lib/packages.sh lists the packages"
-  for group; do "${group}_packages"; done | tr -s ' ' '\n' |
+  for group; do "${group}_packages"; done | tr -s ' ' '\n' | awk '!seen[$0]++' |
     grep -vxFf <(dpkg-query -Wf '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p') |
     paste -sd ' ' || true
 }

@@ -13,7 +13,14 @@ virtual_environment() {
     --requirement "$checkout/tests/requirements.txt" "${@:2}"
 }
 
-install_python() { virtual_environment "$python" e2b e2b-code-interpreter; }
+install_python() { virtual_environment "$python" e2b e2b-code-interpreter mcp playwright==1.65.2; }
+
+# In an environment of its own, as it brings plugins that pytest would load for every suite.
+install_schemathesis() {
+  local folder=$tools/schemathesis
+  "$folder/bin/python" -m pip --version &>/dev/null || python3 -m venv --clear "$folder"
+  "$folder/bin/python" -m pip install --quiet --disable-pip-version-check schemathesis==4.32.5
+}
 
 # Real clients for the guests, whose Python is Debian 13's. The tests serve them as a package index.
 install_wheels() {
@@ -70,6 +77,21 @@ install_key_services() {
   if has_key_services || ! command -v micromamba >/dev/null; then return; fi
   micromamba create --quiet --yes --root-prefix "$tools/mamba" --prefix "$tools/key-services" \
     --override-channels --channel conda-forge 'vault>=1.19,<3' 'moto>=5.1,<6'
+}
+
+# Puts promtool on the PATH. Where it is only in Prometheus's package, that would start a server if
+# it were installed, so it is unpacked.
+install_promtool() {
+  local folder=$tools/prometheus
+  PATH=$PATH:$folder/usr/bin
+  if command -v promtool >/dev/null; then return; fi
+  rm -rf "$folder.draft"
+  mkdir -p "$folder.draft"
+  apt-get -qq update || warn "could not update every list of packages"
+  (cd "$folder.draft" && { apt-get -qq download promtool 2>/dev/null || apt-get -qq download prometheus; })
+  dpkg-deb --extract "$folder.draft"/*.deb "$folder.draft/files"
+  mv "$folder.draft/files" "$folder"
+  rm -r "$folder.draft"
 }
 
 # The image that the tests of templates serve from their registry.

@@ -1,6 +1,8 @@
 #include "control/networks.h"
 
+#include "base/metrics.h"
 #include "control/lookups.h"
+#include "control/policy_changes.h"
 #include "database/database.h"
 #include "database/networks.h"
 #include "database/sandboxes.h"
@@ -9,6 +11,11 @@
 namespace airlock::control {
 
 using database::Connection;
+
+metrics::Counter decisions({"airlock_egress_decisions_total",
+                            "What gateways allowed and refused.",
+                            {"verdict"}},
+                           {{"allowed"}, {"refused"}});
 
 Result<void> take_on_policy(Connection& db, const Sandbox& sandbox, const egress::Policy& policy,
                             WallTime now) {
@@ -32,12 +39,7 @@ Task<Result<void>> Networks::replace_policy(ProjectId project, SandboxId id,
                                             egress::Policy policy) {
   const auto change = [&, now = options_.now()](Connection& db) -> Result<std::vector<Sandbox>> {
     TRY_LET(sandbox, find_own_live(db, project, id));
-    TRY(take_on_policy(db, sandbox, policy, now));
-    TRY(database::add_event(db, id.str(), "network policy replaced", now));
-    // One that could not be opened, and so not be enforced, is not taken on.
-    TRY(database::read_rights(db, id));
-    TRY_LET(companion, database::find_companion(db, id));
-    return companion ? std::vector{sandbox, *companion} : std::vector{sandbox};
+    return change_policy(db, sandbox, policy, now);
   };
   CO_TRY_LET(affected, co_await database_->write(std::ref(change)));
   co_return co_await enforce_stored(std::move(affected));
@@ -103,6 +105,8 @@ Task<Result<void>> Networks::store_decisions(NodeId node, std::optional<SandboxI
   const auto turn = co_await storing_.lock();
   // One at a time, so that callers' queries get their turn in between.
   for (const auto& each : taken) {
+    for (const auto& one : each.decisions)
+      decisions.add({one.allowed ? "allowed" : "refused"}, one.count);
     CO_TRY(co_await database_->write_unsynced(
         [&](Connection& db) { return database::add_decisions(db, each.sandbox, each.decisions); }));
   }

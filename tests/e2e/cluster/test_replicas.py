@@ -3,6 +3,7 @@
 import base64
 import time
 from collections import Counter
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -10,7 +11,9 @@ from support import host
 from support.builds import Build
 from support.envd import Envd
 from support.lan import only
+from support.mcp_client import connect
 from support.waiting import eventually, in_parallel, wait_for
+from support.web_console import link_of, sign_in
 
 pytestmark = [pytest.mark.cluster, pytest.mark.heavy]
 
@@ -146,3 +149,25 @@ def test_with_no_node_to_take_it_a_create_is_told_when_to_try_again(cluster):
         cluster.admin("PUT", f"/nodes/{node.name}/drain").expect(204)
         node.await_state("drained")
     assert statuses(create_at_once(cluster.doors, {})) == {503: 2}
+
+
+def test_a_consoles_link_works_once_and_its_session_holds_at_every_replica(cluster):
+    first, second = cluster.doors
+    link = link_of(first.admin("POST", "/console/links").expect(201).json["url"])
+    replies = in_parallel(lambda door: sign_in(door, link), cluster.doors * 3)
+    assert sorted(reply.status for reply in replies) == [201] + [401] * 5
+    (token,) = (reply.json["token"] for reply in replies if reply.status == 201)
+    for door in cluster.doors:
+        nodes = door.api("GET", "/airlock/v1/console/nodes", key=token).expect(200).json
+        assert {node.id for node in cluster.nodes} <= {each["id"] for each in nodes}
+    second.api("DELETE", "/airlock/v1/console/session", key=token).expect(204)
+    first.api("GET", "/v2/sandboxes", key=token).expect(401)
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_the_replicas_take_turns_at_a_models_requests(cluster, mode):
+    ports = [urlsplit(door.url).port for door in cluster.doors]
+    with connect(cluster.doors[0], mode=mode, ports=ports) as model:
+        box = model.create()
+        model.result("write_file", sandbox=box, path="note", content="kept\n")
+        assert [model.run(box, "cat note") for _ in ports] == ["kept\n"] * 2
