@@ -1,6 +1,6 @@
 #include "control/networks.h"
 
-#include "base/metrics.h"
+#include "control/decisions.h"
 #include "control/lookups.h"
 #include "control/policy_changes.h"
 #include "database/database.h"
@@ -11,11 +11,6 @@
 namespace airlock::control {
 
 using database::Connection;
-
-metrics::Counter decisions({"airlock_egress_decisions_total",
-                            "What gateways allowed and refused.",
-                            {"verdict"}},
-                           {{"allowed"}, {"refused"}});
 
 Result<void> take_on_policy(Connection& db, const Sandbox& sandbox, const egress::Policy& policy,
                             WallTime now) {
@@ -100,13 +95,11 @@ Task<Result<void>> Networks::enforce(NodeId node, SandboxId id, Epoch epoch,
 }
 
 Task<Result<void>> Networks::store_decisions(NodeId node, std::optional<SandboxId> sandbox) {
-  CO_TRY_LET(taken, co_await fleet_.node(node).take_decisions(std::move(sandbox)));
+  CO_TRY_LET(taken, co_await collect_decisions(fleet_.node(node), std::move(sandbox)));
   // What an earlier call took must be there too when this one returns.
   const auto turn = co_await storing_.lock();
   // One at a time, so that callers' queries get their turn in between.
   for (const auto& each : taken) {
-    for (const auto& one : each.decisions)
-      decisions.add({one.allowed ? "allowed" : "refused"}, one.count);
     CO_TRY(co_await database_->write_unsynced(
         [&](Connection& db) { return database::add_decisions(db, each.sandbox, each.decisions); }));
   }

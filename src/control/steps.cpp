@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "control/decisions.h"
 #include "control/sandboxes.h"
 #include "database/checkpoints.h"
 #include "database/inheritance.h"
@@ -240,7 +241,7 @@ Task<Result<void>> Steps::end_vm(const Sandbox& sandbox) {
   if (!destroyed) co_return wrap(destroyed.error(), "destroy its VM");
 
   // Once the sandbox has no node, whoever reads its egress log would not know which one to ask.
-  const auto last = co_await fleet_.node(*sandbox.node).take_decisions(std::nullopt);
+  const auto last = co_await collect_decisions(fleet_.node(*sandbox.node), std::nullopt);
   if (!last || last->empty()) co_return ok();
   std::ignore = co_await database_->write_unsynced([&](Connection& db) -> Result<void> {
     for (const auto& each : *last) TRY(database::add_decisions(db, each.sandbox, each.decisions));

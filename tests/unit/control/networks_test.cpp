@@ -1,3 +1,4 @@
+#include "base/metrics.h"
 #include "unit/control/rig.h"
 
 namespace airlock::control {
@@ -60,6 +61,25 @@ RIG_TEST(Networks, TheAuditKeepsTheNewestOfEachSandboxForItsProjectAlone) {
   EXPECT_TRUE(must(co_await networks.audit(other, {})).empty());
   EXPECT_THAT(co_await networks.audit(other, {.sandbox = quiet.id}),
               FailsWith(Code::not_found, ""));
+}
+
+int64_t refusals_counted() {
+  constexpr std::string_view series = R"(airlock_egress_decisions_total{verdict="refused"} )";
+  metrics::Page page;
+  metrics::add_all(page);
+  const auto rest = std::string_view(page.text()).substr(page.text().find(series));
+  return parse_integer<int64_t>(split(rest.substr(series.size()), '\n').front()).value();
+}
+
+RIG_TEST(Networks, DecisionsThatAreTakenAsAVmEndsAreLoggedAndCounted) {
+  const Sandbox sandbox = co_await rig.create();
+  const int64_t before = refusals_counted();
+  rig.node.at = [&rig, id = sandbox.id](const std::string& point) {
+    if (point == "before destroy") rig.node.decisions = {{id, {{.host = "b.test", .count = 3}}}};
+  };
+  must(co_await rig.sandboxes().kill(rig.project, sandbox.id));
+  EXPECT_EQ(must(co_await rig.control->networks().audit(rig.project, {})).size(), 1);
+  EXPECT_EQ(refusals_counted() - before, 3);
 }
 
 }  // namespace
