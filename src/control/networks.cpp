@@ -6,6 +6,7 @@
 #include "database/database.h"
 #include "database/networks.h"
 #include "database/sandboxes.h"
+#include "database/sealing.h"
 #include "model/egress/review.h"
 
 namespace airlock::control {
@@ -76,8 +77,7 @@ Task<Result<void>> Networks::enforce_stored(NodeId node, SandboxId id, Epoch epo
     auto whole = database::read_rights(db, id);
     if (whole) return whole;
     // A key that is away is no fault of the change: the patrol gives the rights once it is back.
-    const Code code = whole.error().code;
-    if (code != Code::unavailable && code != Code::forbidden) outcome = Failure(whole.error());
+    if (!database::means_key_is_away(whole.error())) outcome = Failure(whole.error());
     return database::read_stand_in_rights(db, id);
   };
   CO_TRY_LET(rights, co_await database_->read(read));

@@ -4,10 +4,14 @@
 #include "model/ids.h"
 
 // Values that are stored encrypted under a project's key, or with no project the installation's.
-// A key that has been revoked is Code::forbidden, and one that is out of reach Code::unavailable.
 namespace airlock::database {
 
 using KeyHolder = std::optional<ProjectId>;
+
+// A key that has been revoked is Code::forbidden, and one that is out of reach Code::unavailable.
+inline bool means_key_is_away(const Error& error) {
+  return error.code == Code::forbidden || error.code == Code::unavailable;
+}
 
 // It is called on the database's thread.
 class Sealer {

@@ -3,6 +3,7 @@
 #include "api/e2b/sandbox_json.h"
 #include "api/input.h"
 #include "api/ports/preview_rules.h"
+#include "database/sealing.h"
 #include "model/egress/review.h"
 
 namespace airlock::api {
@@ -169,10 +170,10 @@ Task<Result<void>> get_sandbox(ControlCall& call) {
   CO_TRY_LET(detail, co_await call.services.sandboxes.get(call.project(), id));
   const auto policy = co_await call.services.networks.policy_of(call.project(), id);
   auto reply = detail_json(detail, call.services.domain);
+  // All the rest is known without the project's key.
   if (policy) {
     add_network(reply, *policy, detail.sandbox.previews);
-  } else if (policy.error().code != Code::unavailable && policy.error().code != Code::forbidden) {
-    // All the rest is known without the project's key.
+  } else if (!database::means_key_is_away(policy.error())) {
     co_return Failure(policy.error());
   }
   co_return co_await call.client.respond_json(200, std::move(reply));
