@@ -27,7 +27,6 @@ Result<std::optional<Template>> find_own_template(Connection& db, const ProjectI
                    .largest = build.largest,
                    .build = build.id};
     TRY(database::read_inheritance(db, build.id, found));
-    if (found.setup.user.empty()) found.setup.user = Setup().user;
     return found;
   }
   TRY_LET(snapshot, database::find_snapshot(db, project, name));

@@ -7,7 +7,8 @@
 // built-in ones, so that a release that adds one takes no name away.
 namespace airlock::control {
 
-// In its own size, with no checkpoint yet unless it is a snapshot.
+// In its own size, with no checkpoint yet unless it is a snapshot, and with no user if its build
+// named none. Sizes::provide() makes it fit for a sandbox.
 Task<Result<Template>> resolve_template(const Parts& parts, ProjectId project, std::string name);
 
 // Not before it has a tag: a build that has failed or not ended leaves the built-in one in place.

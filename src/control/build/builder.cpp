@@ -146,8 +146,6 @@ Task<Result<Builder::Foundation>> Builder::found_on_template(std::string name) {
     CO_TRY(co_await parts_.database->write([&](Connection& db) -> Result<void> {
       TRY_LET(other, source.build ? database::find_build(db, *source.build) : std::nullopt);
       if (other) source.checkpoint = other->disk;
-      // As recorded, which is with no user unless one was named.
-      if (other && other->disk) TRY(database::read_inheritance(db, other->id, source));
       if (!source.checkpoint)
         return fail(Code::not_found, "that template has just been deleted or rebuilt");
       return recorder("")(db, *source.checkpoint);

@@ -45,6 +45,7 @@ Task<Result<Provided>> Sizes::provide(ProjectId project, Template source, AskedS
                                       std::vector<NodeId>& refusers) {
   CO_TRY_LET(shape, choose_shape(source.shape, source.largest, asked));
   source.shape = shape;
+  if (source.setup.user.empty()) source.setup.user = Setup().user;
   const Deadline deadline = deadline_in(parts_.options.preparation_wait);
   switch (source.kind) {
     case Template::Kind::built_in:
