@@ -1,9 +1,7 @@
 #include "control/registry/registry.h"
 
-#include <algorithm>
-
 #include "base/digest.h"
-#include "model/egress/private_addresses.h"
+#include "model/egress/judge.h"
 #include "net/encoding.h"
 
 namespace airlock::control {
@@ -19,10 +17,8 @@ constexpr auto manifest_types =
     "application/vnd.docker.distribution.manifest.v2+json, */*";
 
 Result<void> vet(const std::string& digits, const std::vector<egress::Cidr>& allowed) {
-  TRY_LET(parsed, egress::IpAddress::parse(digits));
-  const auto address = egress::final_address(parsed);
-  const auto has_it = [&](const egress::Cidr& range) { return range.contains(address); };
-  if (!egress::is_private(address) || std::ranges::any_of(allowed, has_it)) return ok();
+  TRY_LET(address, egress::IpAddress::parse(digits));
+  if (egress::vet_address(allowed, {address}).allowed) return ok();
   return fail(Code::forbidden,
               "it has a private address; the operator can allow that in [registry.mirrors], or "
               "with allow_private under [egress]");
