@@ -5,7 +5,6 @@
 #include "control/patrol.h"
 #include "control/secrets/lender.h"
 #include "control/secrets/lockdown.h"
-#include "database/checkpoints.h"
 #include "vault/keyring.h"
 
 namespace airlock::control {
@@ -22,7 +21,7 @@ std::unique_ptr<Parts> make_parts(const Executor& executor,
   const auto steps = std::make_shared<Steps>(database, fleet, captures, options.now);
   return std::make_unique<Parts>(Parts{
       database, fleet, Placer(database, fleet), claims, options, captures, steps,
-      std::make_shared<Reconciler>(executor, database, claims, steps, options), keyring,
+      std::make_shared<Reconciler>(executor, claims, steps, options), keyring,
       replica ? uploads_in_store(*replica, keyring) : uploads_in_folder(options.uploads_folder)});
 }
 

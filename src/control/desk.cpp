@@ -7,7 +7,6 @@
 #include "database/checkpoints.h"
 #include "database/database.h"
 #include "database/nodes.h"
-#include "database/sandboxes.h"
 #include "vault/keyring.h"
 
 namespace airlock::control {

@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "control/step_report.h"
 #include "database/replicas.h"
-#include "database/sandboxes.h"
 
 namespace airlock::control {
 namespace {
@@ -48,11 +47,9 @@ Findings findings_of(const node::HeldSandbox& held) {
           .death = held.death.value_or("")};
 }
 
-Reconciler::Reconciler(Executor executor, std::shared_ptr<database::Database> database,
-                       std::shared_ptr<Claims> claims, std::shared_ptr<Steps> steps,
-                       Options options)
+Reconciler::Reconciler(Executor executor, std::shared_ptr<Claims> claims,
+                       std::shared_ptr<Steps> steps, Options options)
     : executor_(std::move(executor)),
-      database_(std::move(database)),
       claims_(std::move(claims)),
       steps_(std::move(steps)),
       options_(std::move(options)) {}

@@ -3,7 +3,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "base/condition.h"
@@ -33,8 +32,8 @@ Findings findings_of(const node::HeldSandbox& held);
 // more slowly.
 class Reconciler : public std::enable_shared_from_this<Reconciler> {
  public:
-  Reconciler(Executor executor, std::shared_ptr<database::Database> database,
-             std::shared_ptr<Claims> claims, std::shared_ptr<Steps> steps, Options options);
+  Reconciler(Executor executor, std::shared_ptr<Claims> claims, std::shared_ptr<Steps> steps,
+             Options options);
 
   Step next_step(const Sandbox& sandbox, const Findings& findings) const;
 
@@ -68,7 +67,6 @@ class Reconciler : public std::enable_shared_from_this<Reconciler> {
   Seen seen_of(const Sandbox& sandbox, const Findings& findings) const;
 
   Executor executor_;
-  std::shared_ptr<database::Database> database_;
   std::shared_ptr<Claims> claims_;
   std::shared_ptr<Steps> steps_;
   Options options_;

@@ -4,7 +4,6 @@
 
 #include "api/limits.h"
 #include "base/text.h"
-#include "net/encoding.h"
 
 namespace airlock::api {
 namespace {

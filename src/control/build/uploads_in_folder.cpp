@@ -3,7 +3,6 @@
 
 #include <functional>
 
-#include "base/digest.h"
 #include "base/file.h"
 #include "base/on_exit.h"
 #include "base/random.h"
