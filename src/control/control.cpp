@@ -1,10 +1,12 @@
 #include "control/control.h"
 
+#include "base/on_exit.h"
 #include "control/desk.h"
 #include "control/parts.h"
 #include "control/patrol.h"
 #include "control/secrets/lender.h"
 #include "control/secrets/lockdown.h"
+#include "database/sandboxes.h"
 #include "vault/keyring.h"
 
 namespace airlock::control {
@@ -69,7 +71,10 @@ Task<Result<void>> Control::start() { return patrol_->start(); }
 Task<Result<void>> Control::pause_all() {
   parts_->closed = true;
   co_await jobs_.interrupt(std::nullopt);
-  co_return co_await sandboxes_.pause_all();
+  OnExit reopen([this] { parts_->closed = false; });
+  auto result = co_await parts_->pause_each(&database::list_unended, "the server was stopped");
+  if (result) reopen.dismiss();
+  co_return result;
 }
 
 Task<void> Control::shutdown() {

@@ -47,9 +47,8 @@ class Control {
   // single machine's list() must be complete: a sandbox that it lacks has lost its disk.
   Task<Result<void>> start();
 
-  // Returns once every sandbox is paused, to wake on its next access, and every build has
-  // been ended. None starts from then on,
-  // unless this has failed.
+  // Returns once every sandbox is paused, to wake on its next access, and every build has been
+  // ended. None starts from then on, unless this has failed.
   Task<Result<void>> pause_all();
 
   // Stops the background work, and waits for the steps that are under way. Sandboxes run on.

@@ -157,9 +157,6 @@ class Sandboxes {
   Task<Result<NodeStatus>> node_status();
 
  private:
-  friend class Control;
-  Task<Result<void>> pause_all();
-
   Parts& parts_;
   Sizes& sizes_;
 };

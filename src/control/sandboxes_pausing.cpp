@@ -3,7 +3,6 @@
 #include "control/lookups.h"
 #include "control/parts.h"
 #include "control/sandboxes.h"
-#include "database/sandboxes.h"
 #include "model/transitions.h"
 
 namespace airlock::control {
@@ -119,13 +118,5 @@ Task<Result<std::optional<std::string>>> Sandboxes::progress(Sandbox sandbox) {
 }
 
 Task<Result<Sandbox>> Sandboxes::wake(Sandbox sandbox) { return parts_.wake(std::move(sandbox)); }
-
-Task<Result<void>> Sandboxes::pause_all() {
-  parts_.closed = true;
-  OnExit reopen([this] { parts_.closed = false; });
-  auto result = co_await parts_.pause_each(&database::list_unended, "the server was stopped");
-  if (result) reopen.dismiss();
-  co_return result;
-}
 
 }  // namespace airlock::control
