@@ -62,7 +62,7 @@ Captures::Captures(Executor executor, std::shared_ptr<database::Database> databa
       options_(std::move(options)) {}
 
 Task<Result<Checkpoint>> Captures::take(Sandbox sandbox, Capture capture) {
-  if (stopped_) co_return fail(Code::unavailable, "the server is stopping");
+  if (stopped_) co_return stopping();
   if (!sandbox.node) co_return fail(Code::gone, "sandbox {} is not running", sandbox.id.str());
   if (under_way_.size() >= max_under_way && purpose_of(capture.cause) == node::Purpose::run_on) {
     co_return fail(Code::exhausted, "{} checkpoints are being taken already", under_way_.size());

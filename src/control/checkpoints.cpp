@@ -66,8 +66,7 @@ Result<Snapshot> record_snapshot(Connection& db, const Sandbox& sandbox,
 }  // namespace
 
 Task<Result<Checkpoint>> Checkpoints::take(ProjectId project, SandboxId id, Contents contents) {
-  CO_TRY_LET(found, co_await parts_.find(project, id));
-  CO_TRY_LET(sandbox, co_await parts_.wake(found));
+  CO_TRY_LET(sandbox, co_await parts_.find_awake(project, id));
   CO_TRY(co_await parts_.database->read([&](Connection& db) {
     return check_room_for_manual(db, id, parts_.options.lifecycle.checkpoint_budget);
   }));

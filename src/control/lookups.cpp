@@ -24,6 +24,8 @@ Failure paused(const Sandbox& sandbox) {
               sandbox.pause.reason);
 }
 
+Failure stopping() { return fail(Code::unavailable, "the server is stopping"); }
+
 Result<Sandbox> require_live(Sandbox sandbox) {
   if (sandbox.wanted == Wanted::gone) return ended(sandbox);
   if (sandbox.state == SandboxState::starting) return missing(sandbox.id);

@@ -10,6 +10,7 @@ namespace airlock::control {
 Failure missing(const SandboxId& id);
 Failure ended(const Sandbox& sandbox);
 Failure paused(const Sandbox& sandbox);
+Failure stopping();
 
 // Live is running or paused, or on the way from one to the other.
 Result<Sandbox> require_live(Sandbox sandbox);

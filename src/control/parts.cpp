@@ -17,8 +17,6 @@ bool is_at_rest(const Sandbox& sandbox) {
 
 }  // namespace
 
-Failure stopping() { return fail(Code::unavailable, "the server is stopping"); }
-
 Task<Result<Sandbox>> Parts::find(const ProjectId& project, const SandboxId& id) const {
   return database->read([project, id](Connection& db) { return find_own_live(db, project, id); });
 }
@@ -91,6 +89,11 @@ Task<Result<Sandbox>> Parts::wake(Sandbox sandbox) const {
   });
   if (!woken) co_return wrap(woken.error(), "wake the sandbox");
   co_return woken;
+}
+
+Task<Result<Sandbox>> Parts::find_awake(ProjectId project, SandboxId id) const {
+  CO_TRY_LET(sandbox, co_await find(project, id));
+  co_return co_await wake(std::move(sandbox));
 }
 
 Task<Result<CheckpointId>> Parts::present_of(const Sandbox& sandbox, Contents contents,

@@ -15,7 +15,7 @@ namespace airlock::control {
 
 class Uploads;
 
-// What the calls of Sandboxes and Checkpoints work with.
+// What callers' calls, builds and the background work share.
 struct Parts {
   std::shared_ptr<database::Database> database;
   Fleet& fleet;
@@ -36,6 +36,7 @@ struct Parts {
 
   // Gives it once it runs, if it does so or wakes on access.
   Task<Result<Sandbox>> wake(Sandbox sandbox) const;
+  Task<Result<Sandbox>> find_awake(ProjectId project, SandboxId id) const;
 
   // Changes the record durably, and logs the line that `change` gives. A wish to run needs the key,
   // and room in the quota.
@@ -59,7 +60,5 @@ struct Parts {
   using List = std::function<Result<std::vector<Sandbox>>(database::Connection&)>;
   Task<Result<void>> pause_each(List list, std::string reason) const;
 };
-
-Failure stopping();
 
 }  // namespace airlock::control

@@ -12,6 +12,10 @@ namespace airlock::control {
 // A create or a resume that a node refuses goes on to another, up to this many in all.
 inline constexpr size_t max_nodes_tried = 3;
 
+inline bool means_node_is_full(const Error& error) {
+  return error.code == Code::exhausted || error.code == Code::no_space;
+}
+
 // Chooses nodes. One that is chosen for a checkpoint may fetch it, and its key, from then on.
 class Placer {
  public:

@@ -1,6 +1,7 @@
 #include "control/reconciler.h"
 
 #include "base/log.h"
+#include "control/lookups.h"
 #include "control/step_report.h"
 #include "database/replicas.h"
 
@@ -80,7 +81,7 @@ void Reconciler::notice(const SandboxId& id, Findings findings) {
 Task<Outcome> Reconciler::reconcile(const SandboxId& id, Findings findings) {
   if (stopped_) {
     auto refused = std::make_shared<Attempt>();
-    refused->outcome = fail(Code::unavailable, "the server is stopping");
+    refused->outcome = stopping();
     return outcome_of(std::move(refused));
   }
   Work& work = schedule(id, std::move(findings));

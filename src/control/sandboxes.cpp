@@ -85,8 +85,7 @@ Task<Result<std::vector<SandboxEvent>>> Sandboxes::events(ProjectId project, San
 }
 
 Task<Result<Sandbox>> Sandboxes::find(ProjectId project, SandboxId id) {
-  CO_TRY_LET(sandbox, co_await parts_.find(project, id));
-  co_return co_await parts_.wake(std::move(sandbox));
+  return parts_.find_awake(std::move(project), std::move(id));
 }
 
 Task<Result<Sandbox>> Sandboxes::find_by_id(SandboxId id) {

@@ -61,8 +61,7 @@ Result<void> check(const CreateSandbox& request) {
 
 // Not a kill, which ends it as it starts, nor a stop of this server.
 bool another_node_may_do(const Error& error) {
-  const bool is_full = error.code == Code::exhausted || error.code == Code::no_space;
-  return is_full || node::is_out_of_reach(error);
+  return means_node_is_full(error) || node::is_out_of_reach(error);
 }
 
 Result<Sandbox> replay(const database::KeyedSandbox& earlier, const std::string& request_digest) {

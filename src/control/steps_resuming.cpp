@@ -169,8 +169,7 @@ Task<Outcome> Steps::resume(const Sandbox& sandbox) {
     if (!failure) co_return record;
     latest = record.value();
     need.tried.push_back(*node);
-    const bool is_full = failure->code == Code::exhausted || failure->code == Code::no_space;
-    const bool may_go_on = is_full && need.tried.size() < max_nodes_tried;
+    const bool may_go_on = means_node_is_full(*failure) && need.tried.size() < max_nodes_tried;
     if (may_go_on) node = co_await placer_.for_origin({from, sandbox.pause.contents}, need);
     if (!may_go_on || !node) co_return co_await give_up_resuming(latest, from, *failure);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/build/builder.h"
+#include "control/lookups.h"
 #include "control/registry/formats.h"
 #include "control/template_lookups.h"
 #include "database/builds.h"

@@ -1,6 +1,7 @@
 #include "control/build/sizes.h"
 
 #include "control/build/workshop.h"
+#include "control/lookups.h"
 #include "database/builds.h"
 #include "database/checkpoints.h"
 

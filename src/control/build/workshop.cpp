@@ -85,8 +85,7 @@ Task<Result<void>> Workshop::boot(Template source) {
 }
 
 Task<Result<Sandbox>> Workshop::awake() const {
-  CO_TRY_LET(sandbox, co_await parts_.find(project_, sandbox_.value()));
-  co_return co_await parts_.wake(std::move(sandbox));
+  return parts_.find_awake(project_, sandbox_.value());
 }
 
 // Fails only if the input does. A command that stops reading says why by itself.

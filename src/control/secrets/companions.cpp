@@ -20,8 +20,7 @@ Task<Result<Sandbox>> Companions::open(ProjectId project, SandboxId owner) {
     opening_.erase(owner);
     opened_.notify_all();
   });
-  CO_TRY_LET(found, co_await parts_.find(project, owner));
-  CO_TRY_LET(running, co_await parts_.wake(std::move(found)));
+  CO_TRY_LET(running, co_await parts_.find_awake(project, owner));
   CO_TRY_LET(companion, co_await parts_.database->read(
                             [&](Connection& db) { return database::find_companion(db, owner); }));
   if (companion && companion->is_running()) co_return *companion;
