@@ -116,6 +116,11 @@ Result<std::optional<int64_t>> query_integer(const net::Query& query, std::strin
   return read_integer(name, query.get(name), least, most);
 }
 
+Result<size_t> page_size(const net::Query& query) {
+  TRY_LET(limit, query_integer(query, "limit", 1, max_sandboxes_per_page));
+  return limit.value_or(max_sandboxes_per_page);
+}
+
 Result<std::optional<size_t>> query_choice(const net::Query& query, std::string_view name,
                                            const std::vector<std::string>& choices) {
   const auto text = query.get(name);

@@ -38,6 +38,9 @@ Result<std::optional<int64_t>> read_integer(std::string_view field,
 Result<std::optional<int64_t>> query_integer(const net::Query& query, std::string_view name,
                                              int64_t least, int64_t most = INT64_MAX);
 
+// From `limit`, for a listing of sandboxes, snapshots, templates, builds or secrets.
+Result<size_t> page_size(const net::Query& query);
+
 // Gives the index of the choice that the parameter holds.
 Result<std::optional<size_t>> query_choice(const net::Query& query, std::string_view name,
                                            const std::vector<std::string>& choices);

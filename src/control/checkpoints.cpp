@@ -167,9 +167,7 @@ Task<Result<SnapshotPage>> Checkpoints::list_snapshots(ProjectId project, ListSn
     database::SnapshotListing listing{request.sandbox, std::nullopt, after, request.limit + 1};
     if (request.name) listing.name = plain_template_name(*request.name);
     TRY_LET(found, database::list_snapshots(db, project, listing));
-    if (found.size() <= request.limit) return SnapshotPage{std::move(found)};
-    found.pop_back();
-    auto token = page_token({found.back().created_at, found.back().id.str()});
+    auto token = cut_to_page(found, request.limit, &Snapshot::created_at);
     return SnapshotPage{std::move(found), std::move(token)};
   });
 }

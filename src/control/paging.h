@@ -9,4 +9,13 @@ Result<std::optional<database::Position>> parse_page(size_t limit, std::string_v
 
 std::string page_token(const database::Position& last);
 
+// Cuts what was found to `limit`, and gives the next page's token, or "" if nothing was cut. So a
+// listing asks for one more than it shows.
+template <class Item>
+std::string cut_to_page(std::vector<Item>& found, size_t limit, WallTime Item::* listed_by) {
+  if (found.size() <= limit) return "";
+  found.erase(found.begin() + static_cast<ptrdiff_t>(limit), found.end());
+  return page_token({found.back().*listed_by, found.back().id.str()});
+}
+
 }  // namespace airlock::control

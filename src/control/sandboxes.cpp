@@ -51,11 +51,7 @@ Task<Result<SandboxPage>> Sandboxes::list(ProjectId project, ListSandboxes reque
   return parts_.database->read([project, request](Connection& db) -> Result<SandboxPage> {
     TRY_LET(listing, listing_of(request));
     TRY_LET(found, database::list_sandboxes(db, project, listing));
-    SandboxPage page;
-    if (found.size() > request.limit) {
-      found.pop_back();
-      page.next_token = page_token({found.back().started_at, found.back().id.str()});
-    }
+    SandboxPage page{.next_token = cut_to_page(found, request.limit, &Sandbox::started_at)};
     TRY_LET(metadata, database::read_metadata(db, found));
     TRY_LET(checkpoints, database::list_restorable(db, found));
     for (size_t at = 0; at < found.size(); ++at) {

@@ -84,11 +84,10 @@ Task<Result<void>> create_snapshot(ControlCall& call) {
 
 Task<Result<void>> list_snapshots(ControlCall& call) {
   const net::Query& query = call.query();
-  CO_TRY_LET(limit, query_integer(query, "limit", 1, max_sandboxes_per_page));
-  control::ListSnapshots request{
-      .name = std::optional<std::string>(query.get("name")),
-      .limit = static_cast<size_t>(limit.value_or(max_sandboxes_per_page)),
-      .page_token = std::string(query.get("nextToken").value_or(""))};
+  CO_TRY_LET(limit, page_size(query));
+  control::ListSnapshots request{.name = std::optional<std::string>(query.get("name")),
+                                 .limit = limit,
+                                 .page_token = std::string(query.get("nextToken").value_or(""))};
   if (const auto text = query.get("sandboxID")) {
     const auto id = sandbox_id(*text);
     if (!id) co_return co_await call.client.respond_json(200, json::array());

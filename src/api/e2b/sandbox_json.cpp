@@ -182,7 +182,7 @@ Result<ConnectOptions> parse_connect_options(const json::object& body,
 Result<ListOptions> parse_list_options(const net::Query& query) {
   TRY_LET(metadata, parse_metadata_filter(query.get("metadata").value_or("")));
   TRY_LET(state, parse_state_filter(query));
-  TRY_LET(limit, query_integer(query, "limit", 1, max_sandboxes_per_page));
+  TRY_LET(limit, page_size(query));
   TRY_LET(order, query_choice(query, "order", {"desc", "asc"}));
 
   ListOptions options;
@@ -190,7 +190,7 @@ Result<ListOptions> parse_list_options(const net::Query& query) {
   list.filter.metadata = std::move(metadata);
   list.filter.state = state;
   list.order = order == 1U ? ListOrder::oldest_first : ListOrder::newest_first;
-  list.limit = limit.value_or(max_sandboxes_per_page);
+  list.limit = limit;
   list.page_token = query.get("nextToken").value_or("");
   if (const auto name = query.get("template")) options.template_name.emplace(*name);
   if (const auto time = query.get("startedAfter")) {

@@ -44,10 +44,10 @@ Task<Result<void>> get_project_secret(ControlCall& call) {
 }
 
 Task<Result<void>> list_project_secrets(ControlCall& call) {
-  CO_TRY_LET(limit, query_integer(call.query(), "limit", 1, max_sandboxes_per_page));
-  CO_TRY_LET(page, co_await call.services.secrets.list_own(
-                       call.project(), limit.value_or(max_sandboxes_per_page),
-                       std::string(call.query().get("nextToken").value_or(""))));
+  CO_TRY_LET(limit, page_size(call.query()));
+  CO_TRY_LET(page,
+             co_await call.services.secrets.list_own(
+                 call.project(), limit, std::string(call.query().get("nextToken").value_or(""))));
   json::array list;
   for (const Secret& secret : page.secrets) list.push_back(secret_json(secret, true));
   co_return co_await call.client.respond_page(std::move(list), page.next_token);

@@ -11,11 +11,6 @@ Task<Result<control::TemplateView>> describe(ControlCall& call) {
   return call.services.templates.describe(call.project(), call.captures[0]);
 }
 
-Result<size_t> page_size(const net::Query& query) {
-  TRY_LET(limit, query_integer(query, "limit", 1, max_sandboxes_per_page));
-  return limit.value_or(max_sandboxes_per_page);
-}
-
 // With no such parameter, anything passes.
 bool passes(const net::Query& query, std::string_view parameter,
             const std::vector<std::string>& values) {

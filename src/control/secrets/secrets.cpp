@@ -231,9 +231,7 @@ Task<Result<SecretPage>> Secrets::list_own(ProjectId project, size_t limit, std:
   return database_->read([=](Connection& db) -> Result<SecretPage> {
     TRY_LET(after, parse_page(limit, token));
     TRY_LET(found, database::list_secrets(db, {Scope::project, project.str()}, after, limit + 1));
-    if (found.size() <= limit) return SecretPage{std::move(found)};
-    found.pop_back();
-    auto next = page_token({found.back().created_at, found.back().id.str()});
+    auto next = cut_to_page(found, limit, &Secret::created_at);
     return SecretPage{std::move(found), std::move(next)};
   });
 }
