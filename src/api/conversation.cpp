@@ -58,6 +58,17 @@ net::Response error_response(const Error& error) {
   return response;
 }
 
+net::Response named_error(const Error& error, int status, std::string_view name) {
+  return json_response(
+      status, json::object{{"code", status}, {"message", message_of(error)}, {"error_code", name}});
+}
+
+net::Response template_preparing(const Error& error) {
+  auto response = named_error(error, 503, "template_preparing");
+  response.headers.set("Retry-After", "1");
+  return response;
+}
+
 net::Response wrong_method(const std::string& allowed) {
   auto response = net::error_response(405, "this route takes " + allowed);
   response.headers.set("Allow", allowed);

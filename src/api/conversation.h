@@ -19,6 +19,12 @@ net::Response json_response(int status, const json::value& body);
 // {code, message}, with the headers that tell an SDK whether to try again.
 net::Response error_response(const Error& error);
 
+// For a refusal that clients know by its `error_code`.
+net::Response named_error(const Error& error, int status, std::string_view name);
+
+// For an error that control::is_being_prepared() knows.
+net::Response template_preparing(const Error& error);
+
 net::Response wrong_method(const std::string& allowed);
 
 // An exchange as the routes use it: it speaks JSON, lets browsers in, and knows how far the answer
@@ -53,6 +59,14 @@ class Conversation {
   bool is_secure() const { return exchange_.is_secure(); }
   bool has_begun() const { return has_begun_; }
   Task<void> client_gone() { return exchange_.client_gone(); }
+
+  // Gives the work up if the client leaves.
+  template <class T>
+  Task<Result<T>> while_present(Task<Result<T>> work) {
+    auto done = co_await unless(client_gone(), std::move(work));
+    if (!done) co_return fail(Code::unavailable, "the client has left");
+    co_return std::move(*done);
+  }
 
  private:
   net::Exchange& exchange_;

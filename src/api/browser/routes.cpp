@@ -15,14 +15,6 @@ using browser::Action;
 using browser::Driver;
 using browser::Verb;
 
-net::Response not_yet_prepared(const Error& error) {
-  auto response = json_response(503, json::object{{"code", 503},
-                                                  {"message", message_of(error)},
-                                                  {"error_code", "template_preparing"}});
-  response.headers.set("Retry-After", "1");
-  return response;
-}
-
 // The value enters the companion only once the field's origin has been judged.
 Task<Result<json::object>> fill(ControlCall& call, const SandboxId& owner, Driver& driver,
                                 const Action& action) {
@@ -62,12 +54,11 @@ Task<Result<void>> drive_browser(ControlCall& call) {
   CO_TRY_LET(owner, co_await call.sandbox());
   const auto companion = co_await open_browser(call, owner.id);
   if (!companion && control::is_being_prepared(companion.error())) {
-    co_return co_await call.client.respond(not_yet_prepared(companion.error()));
+    co_return co_await call.client.respond(template_preparing(companion.error()));
   }
   CO_TRY(companion);
-  auto done = co_await unless(call.client.client_gone(), act_in_browser(call, *companion, action));
-  if (!done) co_return fail(Code::unavailable, "the client has left");
-  CO_TRY_LET(response, std::move(*done));
+  CO_TRY_LET(response,
+             co_await call.client.while_present(act_in_browser(call, *companion, action)));
   co_return co_await call.client.respond(std::move(response));
 }
 

@@ -24,10 +24,8 @@ Task<Result<void>> fork(ControlCall& call, std::optional<std::chrono::seconds> d
   CO_TRY(fields.check());
 
   // Nobody would know the ids of children whose client has left.
-  auto forked = co_await unless(call.client.client_gone(),
-                                call.services.sandboxes.fork(call.project(), id, request));
-  if (!forked) co_return fail(Code::unavailable, "the client has left");
-  CO_TRY_LET(children, std::move(*forked));
+  CO_TRY_LET(children, co_await call.client.while_present(
+                           call.services.sandboxes.fork(call.project(), id, request)));
   json::array list;
   for (const auto& child : children) {
     auto& entry = list.emplace_back(json::object()).get_object();

@@ -9,11 +9,6 @@
 namespace airlock::api {
 namespace {
 
-net::Response named_error(const Error& error, int status, std::string_view name) {
-  return json_response(
-      status, json::object{{"code", status}, {"message", message_of(error)}, {"error_code", name}});
-}
-
 std::optional<net::Response> idempotency_refusal(const Error& error) {
   const bool in_progress = error.code == Code::already_exists;
   if (!in_progress && error.code != Code::conflict) return std::nullopt;
@@ -58,22 +53,20 @@ Task<Result<void>> create(ControlCall& call, CreateDefaults defaults, Unasked un
   }
 
   // Nobody would know the id of a sandbox whose client has left.
-  auto created = co_await unless(call.client.client_gone(),
-                                 sandboxes.create(call.project(), std::move(options)));
-  if (!created) co_return fail(Code::unavailable, "the client has left");
-  if (key && !*created) {
-    if (auto refusal = idempotency_refusal(created->error())) {
+  auto created =
+      co_await call.client.while_present(sandboxes.create(call.project(), std::move(options)));
+  if (key && !created) {
+    if (auto refusal = idempotency_refusal(created.error())) {
       co_return co_await call.client.respond(std::move(*refusal));
     }
   }
-  if (!*created && control::is_being_prepared(created->error())) {
-    auto refusal = named_error(created->error(), 503, "template_preparing");
+  if (!created && control::is_being_prepared(created.error())) {
+    auto refusal = template_preparing(created.error());
     // An SDK's second try would run into its own timeout, and its user would never see the cause.
     refusal.headers.set("Should-Retry", "false");
-    refusal.headers.set("Retry-After", "1");
     co_return co_await call.client.respond(std::move(refusal));
   }
-  CO_TRY_LET(sandbox, std::move(*created));
+  CO_TRY_LET(sandbox, std::move(created));
   auto reply = connection_json(sandbox, call.services.domain);
   if (may_use_secrets) {
     const auto more = co_await call.services.secrets.warnings_for(sandbox.id);
