@@ -58,8 +58,7 @@ Task<Result<void>> list_projects(ControlCall& call) {
 }
 
 Task<Result<void>> create_project(ControlCall& call) {
-  CO_TRY_LET(body, co_await call.client.read_json());
-  CO_TRY(check_known_fields(body, {"name", "organization"}));
+  CO_TRY_LET(body, co_await call.read_body({"name", "organization"}));
   Fields fields(body);
   const auto name = fields.required_string("name");
   const auto organization = fields.string("organization");
@@ -90,8 +89,7 @@ Task<Result<void>> list_api_keys(ControlCall& call) {
 }
 
 Task<Result<void>> create_api_key(ControlCall& call) {
-  CO_TRY_LET(body, co_await call.client.read_json());
-  CO_TRY(check_known_fields(body, {"project", "name"}));
+  CO_TRY_LET(body, co_await call.read_body({"project", "name"}));
   Fields fields(body);
   const auto project = fields.required_string("project");
   const auto name = fields.string("name").value_or("");

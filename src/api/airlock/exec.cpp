@@ -108,8 +108,7 @@ Task<Result<void>> exec_command(ControlCall& call) {
 Task<Result<void>> signal_command(ControlCall& call) {
   CO_TRY_LET(sandbox, co_await call.sandbox());
   CO_TRY_LET(pid, read_integer("pid", call.captures[1], 1, INT32_MAX));
-  CO_TRY_LET(body, co_await call.client.read_json());
-  CO_TRY(check_known_fields(body, {"signal"}));
+  CO_TRY_LET(body, co_await call.read_body({"signal"}));
   Fields fields(body);
   pb::Request request;
   auto& signal = *request.mutable_signal_process();

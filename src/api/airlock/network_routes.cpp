@@ -46,8 +46,7 @@ Task<Result<void>> get_ceiling(ControlCall& call) {
 
 Task<Result<void>> set_ceiling(ControlCall& call) {
   auto& networks = call.services.networks;
-  CO_TRY_LET(body, co_await call.client.read_json());
-  CO_TRY(check_known_fields(body, {"allowOut", "denyOut", "allow_internet_access"}));
+  CO_TRY_LET(body, co_await call.read_body({"allowOut", "denyOut", "allow_internet_access"}));
   CO_TRY_LET(policy, parse_network_update(body, networks.groups()));
   const bool limits_nothing = policy.open && policy.deny.empty();
   CO_TRY(co_await networks.set_ceiling(call.captures[0],

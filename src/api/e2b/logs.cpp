@@ -8,14 +8,11 @@
 namespace airlock::api {
 namespace {
 
-std::vector<std::string> level_names() { return {"debug", "info", "warn", "error"}; }
-std::string name_of(LogLevel level) { return level_names()[static_cast<size_t>(level)]; }
-
 json::array entries_json(const std::vector<LogEntry>& entries) {
   json::array list;
   for (const auto& entry : entries) {
     list.push_back(json::object{{"timestamp", to_rfc3339(entry.at)},
-                                {"level", name_of(entry.level)},
+                                {"level", to_string(entry.level)},
                                 {"message", entry.message},
                                 {"fields", json::object{{"logger", entry.logger}}}});
   }
@@ -28,7 +25,7 @@ Result<LogQuery> parse_log_query(const net::Query& query, std::string_view curso
   TRY_LET(from, query_integer(query, cursor, 0));
   TRY_LET(limit, query_integer(query, "limit", 0, max_log_entries));
   TRY_LET(direction, query_choice(query, "direction", {"forward", "backward"}));
-  TRY_LET(level, query_choice(query, "level", level_names()));
+  TRY_LET(level, query_choice(query, "level", {log_level_names.begin(), log_level_names.end()}));
   return LogQuery{.from = from ? std::optional(from_unix_ms(*from)) : std::nullopt,
                   .backward = direction == 1U,
                   .limit = static_cast<size_t>(limit.value_or(max_log_entries)),
@@ -69,7 +66,7 @@ json::object logs_json_v1(const std::vector<LogEntry>& entries) {
   json::array lines;
   for (const auto& entry : entries) {
     const json::object line = {
-        {"level", name_of(entry.level)}, {"logger", entry.logger}, {"message", entry.message}};
+        {"level", to_string(entry.level)}, {"logger", entry.logger}, {"message", entry.message}};
     lines.push_back(
         json::object{{"timestamp", to_rfc3339(entry.at)}, {"line", json::serialize(line)}});
   }

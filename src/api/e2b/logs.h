@@ -7,11 +7,10 @@
 #include "base/json.h"
 #include "channel/guest.pb.h"
 #include "model/sandbox.h"
+#include "model/templates/build.h"
 #include "net/message.h"
 
 namespace airlock::api {
-
-enum class LogLevel { debug, info, warn, error };
 
 struct LogEntry {
   WallTime at;

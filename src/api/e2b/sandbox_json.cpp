@@ -232,8 +232,7 @@ json::object listed_json(const SandboxDetail& detail) {
   object["cpuCount"] = sandbox.shape.vcpus;
   object["memoryMB"] = sandbox.shape.memory_mib;
   object["diskSizeMB"] = sandbox.shape.disk_mib;
-  auto& metadata = object["metadata"].emplace_object();
-  for (const auto& [key, value] : detail.metadata) metadata[key] = value;
+  object["metadata"] = object_of(detail.metadata);
   // The Python SDK needs both keys from 2.67 on.
   const auto& retention = sandbox.lifecycle.paused_retention;
   object["pausedRetentionSeconds"] = retention ? json::value(retention->count()) : json::value();
