@@ -1,19 +1,9 @@
 #include "storage/objects/open.h"
 
-#include <cstdlib>
-
 #include "storage/objects/folder_store.h"
 #include "storage/objects/s3_store.h"
 
 namespace airlock::storage {
-namespace {
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
-}  // namespace
 
 Result<std::shared_ptr<ObjectStore>> open_object_store(const Settings& settings,
                                                        const Layout& layout) {
@@ -23,9 +13,8 @@ Result<std::shared_ptr<ObjectStore>> open_object_store(const Settings& settings,
   if (const auto* folder = std::get_if<FolderLocation>(&*location)) {
     return open_folder_store(folder->path);
   }
-  auto store = s3::find_bucket(std::get<S3Location>(*location), variable).and_then([](auto bucket) {
-    return open_s3_store(std::move(bucket));
-  });
+  auto store = s3::find_bucket(std::get<S3Location>(*location), s3::own_environment)
+                   .and_then([](auto bucket) { return open_s3_store(std::move(bucket)); });
   if (!store) return wrap(store.error(), "object_store");
   return store;
 }

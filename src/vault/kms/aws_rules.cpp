@@ -57,10 +57,7 @@ Result<AwsPlace> place_of(std::string_view key, const AwsLogin& login) {
                 "it needs a region such as eu-west-1: name the key by its ARN, or set region under "
                 "[kms.aws], or AWS_REGION in the server's environment");
   }
-  if (place.url.empty()) {
-    place.url = fmt::format("https://kms.{}.amazonaws.com{}", place.region,
-                            place.region.starts_with("cn-") ? ".cn" : "");
-  }
+  if (place.url.empty()) place.url = storage::s3::endpoint_at_aws("kms", place.region);
   while (place.url.ends_with('/')) place.url.pop_back();
   const auto pieces = split(place.url, '/');
   if (pieces.size() != 3) {

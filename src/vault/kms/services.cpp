@@ -1,7 +1,5 @@
 #include "vault/kms/services.h"
 
-#include <cstdlib>
-
 #include "base/file.h"
 #include "net/roots.h"
 #include "vault/kms/aws.h"
@@ -27,10 +25,7 @@ Result<std::string> read_roots(const std::vector<std::string>& paths) {
 }  // namespace
 
 Result<KeyServices> open_key_services(const KmsSettings& settings) {
-  return open_key_services(settings, [](const char* name) {
-    const char* value = std::getenv(name);
-    return value == nullptr ? "" : value;
-  });
+  return open_key_services(settings, storage::s3::own_environment);
 }
 
 Result<KeyServices> open_key_services(const KmsSettings& settings, const Environment& variable) {

@@ -34,11 +34,6 @@ Result<Credentials> find_credentials(const Environment& variable) {
   return Credentials{key_id, secret, token};
 }
 
-std::string endpoint_of_aws(const std::string& region) {
-  return fmt::format("https://s3.{}.amazonaws.com{}", region,
-                     region.starts_with("cn-") ? ".cn" : "");
-}
-
 Result<void> read_endpoint(std::string_view url, Bucket& bucket) {
   const bool secure = url.starts_with("https://");
   bucket.scheme = secure ? "https://" : "http://";
@@ -70,7 +65,8 @@ Result<Bucket> find_bucket(const S3Location& location, const Environment& variab
 
   const std::string endpoint = first_given(
       {location.endpoint, variable("AWS_ENDPOINT_URL_S3"), variable("AWS_ENDPOINT_URL")});
-  TRY(read_endpoint(to_lower(first_given({endpoint, endpoint_of_aws(bucket.region)})), bucket));
+  TRY(read_endpoint(to_lower(first_given({endpoint, endpoint_at_aws("s3", bucket.region)})),
+                    bucket));
 
   // AWS's certificates do not cover a name with dots.
   if (location.path_style.value_or(!endpoint.empty() ||

@@ -30,8 +30,7 @@ std::string endpoint_of_sts(const Environment& variable, const std::string& regi
     if (!url.empty()) return url;
   }
   if (region.empty()) return "https://sts.amazonaws.com";
-  return fmt::format("https://sts.{}.amazonaws.com{}", region,
-                     region.starts_with("cn-") ? ".cn" : "");
+  return endpoint_at_aws("sts", region);
 }
 
 net::Request request_for(const WebIdentity& identity, std::string_view token) {

@@ -1,17 +1,14 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 
 #include "base/condition.h"
+#include "storage/objects/s3/aws.h"
 #include "storage/objects/s3/signature.h"
 
 // Credentials that STS gives in exchange for a token in a file, as on EKS.
 namespace airlock::storage::s3 {
-
-// Gives a variable of the environment, or "" if it is not set.
-using Environment = std::function<std::string(const char* name)>;
 
 struct WebIdentity {
   std::string token_file, role, session_name;
