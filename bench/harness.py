@@ -29,6 +29,7 @@ PARTS = [
     "store",
     "create",
     "containers",
+    "work",
     "restores",
     "crowd",
     "history",

@@ -21,7 +21,14 @@ KEEP_UNUSED_SECONDS = 30 * 24 * 3600
 class Unit:
     source: Path
     build: Path
-    command: list[str]  # Without its output.
+    # Without its output, and the precompiled header, which only its own compiler can read.
+    command: list[str]
+
+
+def without(command: list[str], *options: str) -> list[str]:
+    """Each of the options is followed by its value."""
+    pairs = zip(command, ["", *command], strict=False)
+    return [word for word, before in pairs if word not in options and before not in options]
 
 
 def read_units(builds: list[Path]) -> dict[Path, Unit]:
@@ -29,9 +36,7 @@ def read_units(builds: list[Path]) -> dict[Path, Unit]:
     units: dict[Path, Unit] = {}
     for build in builds:
         for entry in json.loads((build / "compile_commands.json").read_text()):
-            command = shlex.split(entry["command"])
-            output = command.index("-o")
-            del command[output : output + 2]
+            command = without(shlex.split(entry["command"]), "-o", "-include-pch")
             source = Path(entry["file"])
             units.setdefault(source, Unit(source, Path(entry["directory"]), command))
     return units
@@ -63,7 +68,8 @@ def check(unit: Unit, checkout: Path, cache: Path) -> bool:
     if not mark.exists():
         began = time.monotonic()
         result = subprocess.run(
-            [CLANG_TIDY, "--quiet", "-p", unit.build, unit.source],
+            [CLANG_TIDY, "--quiet", unit.source, "--", *without(unit.command, "-c")[1:]],
+            cwd=unit.build,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

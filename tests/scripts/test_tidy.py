@@ -60,3 +60,14 @@ def test_a_source_that_no_build_compiles_is_a_failure(tmp_path):
     status, output = tidy(tmp_path / "checkout", {"b.cpp": ""}, source="b.cpp")
     assert status == 1
     assert "b.cpp: no build compiles it" in output
+
+
+def test_a_precompiled_header_is_left_out_so_that_a_missing_include_is_found(tmp_path):
+    header, precompiled = tmp_path / "common.h", tmp_path / "common.pch"
+    header.write_text("using Shared = int;\n")
+    subprocess.run(["clang++-19", "-std=c++20", "-xc++-header", header, "-o", precompiled], check=True)
+    flags = f"-include-pch {precompiled}"
+    assert tidy(tmp_path / "clean", flags=flags)[0] == 0
+    status, output = tidy(tmp_path / "lacking", {"a.cpp": "Shared number;\n"}, flags)
+    assert status == 1
+    assert "unknown type name 'Shared'" in output
