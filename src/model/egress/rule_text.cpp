@@ -176,7 +176,7 @@ Result<Rule> parse_words(std::vector<std::string> words) {
 }
 
 // A URL that somebody pasted may hold a password or a token.
-std::string quoted(std::string_view typed) {
+std::string in_quotes(std::string_view typed) {
   const size_t at = typed.rfind('@');
   const bool has_user =
       at != npos && typed.substr(0, at).find(':') != npos && (at == 0 || typed[at - 1] != '/');
@@ -189,7 +189,8 @@ template <class Target>
 Result<Target> parse_bare(std::string_view typed, std::string_view otherwise) {
   TRY_LET(rule, parse_rule(typed));
   const auto* target = std::get_if<Target>(&rule.target);
-  if (target == nullptr || rule != Rule{*target}) return refuse("{} {}", quoted(typed), otherwise);
+  if (target == nullptr || rule != Rule{*target})
+    return refuse("{} {}", in_quotes(typed), otherwise);
   return *target;
 }
 
@@ -199,7 +200,7 @@ Result<Rule> parse_rule(std::string_view typed) {
   const auto too_long = refuse("it is longer than {} bytes", max_rule_bytes);
   auto rule = typed.size() > max_rule_bytes ? too_long : parse_words(words_of(typed));
   if (rule && to_text(*rule).size() > max_rule_bytes) rule = too_long;
-  if (!rule) return wrap(rule.error(), "{} is not a rule", quoted(typed));
+  if (!rule) return wrap(rule.error(), "{} is not a rule", in_quotes(typed));
   return rule;
 }
 
@@ -235,7 +236,7 @@ Result<std::vector<Rule>> parse_rules(const std::vector<std::string>& typed, con
     } else {
       std::string known;
       for (const auto& [name, members] : groups) known += " @" + name;
-      return refuse("there is no group {}; the server's [egress.groups] has{}", quoted(each),
+      return refuse("there is no group {}; the server's [egress.groups] has{}", in_quotes(each),
                     known.empty() ? " none" : known);
     }
     if (rules.size() > max_rules) return too_many;
