@@ -75,7 +75,8 @@ RIG_TEST(Networks, DecisionsThatAreTakenAsAVmEndsAreLoggedAndCounted) {
   const Sandbox sandbox = co_await rig.create();
   const int64_t before = refusals_counted();
   rig.node.at = [&rig, id = sandbox.id](const std::string& point) {
-    if (point == "before destroy") rig.node.decisions = {{id, {{.host = "b.test", .count = 3}}}};
+    if (point != "before destroy" || !rig.node.held.contains(id)) return;
+    rig.node.decisions = {{id, {{.host = "b.test", .count = 3}}}};
   };
   must(co_await rig.sandboxes().kill(rig.project, sandbox.id));
   EXPECT_EQ(must(co_await rig.control->networks().audit(rig.project, {})).size(), 1);
