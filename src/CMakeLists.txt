@@ -19,10 +19,10 @@ airlock_library(gateway USES airlock_supervisor airlock_net ${LDNS} ${NGHTTP2} Z
 airlock_library(node USES airlock_channel airlock_vmm airlock_storage airlock_gateway)
 airlock_library(database USES airlock_model SQLite::SQLite3 ${PQ})
 airlock_library(vault USES airlock_database airlock_storage)
-airlock_library(control USES airlock_vault airlock_channel)
+airlock_library(control USES airlock_vault airlock_channel airlock_gateway)
 airlock_library(api USES airlock_control ZLIB::ZLIB)
 include(${PROJECT_SOURCE_DIR}/cmake/embedded.cmake)
-airlock_library(cluster USES airlock_control airlock_gateway)
+airlock_library(cluster USES airlock_control)
 airlock_library(cli USES airlock_api airlock_cluster airlock_node ${ARCHIVE})
 
 if(NOT AIRLOCK_SANITIZE)

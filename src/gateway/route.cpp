@@ -14,9 +14,7 @@ constexpr Duration time_for_one_of_several = 4s;
 }  // namespace
 
 egress::Verdict Route::judge(const egress::IpAddress& address, Party party) const {
-  auto vetted =
-      vet_address(shared_.allow_private,
-                  {address, is_this_host(address) || is_this_host(final_address(address))});
+  auto vetted = vet_dialling(shared_.allow_private, address);
   if (!vetted.allowed) return vetted;
   const auto& rights = shared_.rights;
   if (party == Party::destination) return judge_address(rights, destination_, address);

@@ -48,6 +48,12 @@ bool is_this_host(const egress::IpAddress& address) {
          std::memcmp(&source.sin6_addr, address.bytes.data(), address.bytes.size()) == 0;
 }
 
+egress::Verdict vet_dialling(const std::vector<egress::Cidr>& allow_private,
+                             const egress::IpAddress& address) {
+  return vet_address(allow_private,
+                     {address, is_this_host(address) || is_this_host(final_address(address))});
+}
+
 Task<Result<Fd>> accept_next(AsyncFd& listener) {
   for (;;) {
     Fd accepted(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));

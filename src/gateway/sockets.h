@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gateway/messages.h"
-#include "model/egress/destination.h"
+#include "model/egress/judge.h"
 #include "net/stream.h"
 
 // The gateway's own sockets, on the host's network. Nothing here asks whether it is allowed.
@@ -12,6 +12,10 @@ Result<Fd> connect_udp(const Endpoint& to);
 
 // Asks the kernel, so it holds for an address that the host took on a moment ago.
 bool is_this_host(const egress::IpAddress& address);
+
+// What the operator allows, of an address that this host is about to dial.
+egress::Verdict vet_dialling(const std::vector<egress::Cidr>& allow_private,
+                             const egress::IpAddress& address);
 
 Task<Result<Fd>> accept_next(AsyncFd& listener);
 

@@ -1,7 +1,7 @@
 #include "control/registry/registry.h"
 
 #include "base/digest.h"
-#include "model/egress/judge.h"
+#include "gateway/sockets.h"
 #include "net/encoding.h"
 
 namespace airlock::control {
@@ -18,10 +18,10 @@ constexpr auto manifest_types =
 
 Result<void> vet(const std::string& digits, const std::vector<egress::Cidr>& allowed) {
   TRY_LET(address, egress::IpAddress::parse(digits));
-  if (egress::vet_address(allowed, {address}).allowed) return ok();
+  if (gateway::vet_dialling(allowed, address).allowed) return ok();
   return fail(Code::forbidden,
-              "it has a private address; the operator can allow that in [registry.mirrors], or "
-              "with allow_private under [egress]");
+              "it has a private address, or one of the server's own; the operator can allow that "
+              "in [registry.mirrors], or with allow_private under [egress]");
 }
 
 Task<Result<std::string>> read_document(net::BodyReader& body) {

@@ -7,6 +7,7 @@ from verify.resolver import Resolver
 
 EVERYTHING = "0.0.0.0/0"
 ADDRESSES = "203.0.113.0/24"
+SERVER = "203.0.113.1"
 RESOLVER = "203.0.113.2"
 
 
@@ -18,7 +19,7 @@ def only(*rules, **more):
 class Hosts:
     def __init__(self, folder):
         self.folder = folder
-        self.lan = Lan("203.0.113.1")
+        self.lan = Lan(SERVER)
         self.authority = Authority(folder)
         self.count = 0
         self.lan.add_host(RESOLVER)

@@ -7,6 +7,7 @@ import tarfile
 from support.builds import Build, run
 from support.http import request
 from support.images import tar_of
+from support.lan import SERVER
 from support.waiting import eventually, wait_for
 
 
@@ -31,6 +32,11 @@ def test_a_failed_step_is_named_with_its_output_and_steps_are_behind_the_gateway
     assert output[0] == "fetching"
     assert (allowed.requests, denied.requests) == (1, 0)
     works.api("POST", "/v2/sandboxes", {"templateID": "broken"}).expect(404)
+
+
+def test_the_servers_own_public_address_is_no_registry(works):
+    build = Build.declare(works, "inward").start(fromImage=f"{SERVER}:5000/app")
+    assert "one of the server's own" in build.fail()["message"]
 
 
 def test_the_start_and_ready_commands_are_enforced(works):
