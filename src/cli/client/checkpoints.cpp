@@ -84,10 +84,10 @@ Result<int> fork_sandbox(const Layout& layout, const std::string& id, const Fork
   if (options.inherit_secrets) body["inheritSecrets"] = true;
   TRY_LET(reply, run_loop(post(Remote::for_project(layout), id, "/airlock/v1/sandboxes/{}/fork",
                                std::move(body), "forking")));
-  if (!reply.is_array()) return fail(Code::protocol, "the server's reply is not a list");
+  TRY_LET(entries, as_list(std::move(reply)));
   std::string ids;
   int exit_code = 0;
-  for (auto& entry : reply.get_array()) {
+  for (auto& entry : entries) {
     if (!entry.is_object()) return fail(Code::protocol, "the server's reply names no sandbox");
     auto& outcome = entry.get_object();
     if (outcome.contains("sandbox")) {

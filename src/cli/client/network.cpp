@@ -57,9 +57,9 @@ void add_new(std::vector<std::string>& words, std::string word) {
 std::vector<std::string> flags_for(const json::value& network, const char* flag,
                                    const char* field) {
   std::vector<std::string> flags;
-  const auto* list = network.is_object() ? network.get_object().if_contains(field) : nullptr;
-  if (list == nullptr || !list->is_array()) return flags;
-  for (const auto& item : list->get_array()) {
+  const auto* list = part_of(network, field).if_array();
+  if (list == nullptr) return flags;
+  for (const auto& item : *list) {
     const std::string text = item.is_string() ? printable(item.get_string(), SIZE_MAX) : "";
     flags.push_back(fmt::format("{} {}", flag, shell_quote(text)));
   }
@@ -107,9 +107,9 @@ Task<Result<json::array>> fetch_audit(Remote server, AuditOptions options) {
       fmt::format("/airlock/v1/audit?limit={}&refused={}", options.count, options.refused);
   if (options.sandbox) target += "&sandbox=" + net::percent_encode(*options.sandbox);
   CO_TRY_LET(reply, co_await server.call("GET", target));
-  if (!reply.is_array()) co_return fail(Code::protocol, "the server's reply is not a list");
-  std::ranges::reverse(reply.get_array());
-  co_return std::move(reply.get_array());
+  CO_TRY_LET(entries, as_list(std::move(reply)));
+  std::ranges::reverse(entries);
+  co_return std::move(entries);
 }
 
 Task<Result<int>> fetch_and_print_audit(Result<Remote> server, AuditOptions options,

@@ -122,10 +122,21 @@ Result<json::value> parse_reply(std::string_view body) {
   return value;
 }
 
+const json::value& part_of(const json::value& object, std::string_view field) {
+  static const json::value nothing;
+  const json::value* part = object.is_object() ? object.get_object().if_contains(field) : nullptr;
+  return part != nullptr ? *part : nothing;
+}
+
+Result<json::array> as_list(json::value reply) {
+  if (!reply.is_array()) return fail(Code::protocol, "the server's reply is not a list");
+  return std::move(reply.get_array());
+}
+
 std::string text_of(const json::value& object, std::string_view field) {
-  const json::value* value = object.is_object() ? object.get_object().if_contains(field) : nullptr;
-  if (value == nullptr || value->is_null()) return "";
-  return value->is_string() ? std::string(value->get_string()) : json::serialize(*value);
+  const json::value& value = part_of(object, field);
+  if (value.is_null()) return "";
+  return value.is_string() ? std::string(value.get_string()) : json::serialize(value);
 }
 
 Error error_of(int status, std::string_view body) {
@@ -208,12 +219,11 @@ Task<Result<json::array>> Remote::list(std::string target) {
   const char joint = target.find('?') == std::string::npos ? '?' : '&';
   for (std::string page = target;;) {
     CO_TRY_LET(response, co_await fetch(request("GET", page, {})));
-    CO_TRY_LET(items, parse_reply(response.body));
-    if (!items.is_array()) co_return fail(Code::protocol, "the server's reply is not a list");
-    for (auto& item : items.get_array()) all.push_back(std::move(item));
+    CO_TRY_LET(items, parse_reply(response.body).and_then(as_list));
+    for (auto& item : items) all.push_back(std::move(item));
 
     const auto token = response.headers.get("X-Next-Token").value_or("");
-    if (token.empty() || items.get_array().empty()) co_return all;
+    if (token.empty() || items.empty()) co_return all;
     page = fmt::format("{}{}nextToken={}", target, joint, net::percent_encode(token));
   }
 }

@@ -22,6 +22,11 @@ inline constexpr Duration long_call_time = 2h;
 // An empty body is null.
 Result<json::value> parse_reply(std::string_view body);
 
+// Null if there is no such field, or no object.
+const json::value& part_of(const json::value& object, std::string_view field);
+
+Result<json::array> as_list(json::value reply);
+
 // The text of a field, or "" if there is none.
 std::string text_of(const json::value& object, std::string_view field);
 

@@ -5,16 +5,11 @@
 #include "cli/client/network.h"
 #include "cli/client/output.h"
 #include "cli/typed_text.h"
+#include "model/metadata_keys.h"
 #include "model/secrets/names.h"
-#include "model/workspace.h"
 
 namespace airlock::cli {
 namespace {
-
-std::string workspace_in(const json::value& reply) {
-  const auto* metadata = reply.is_object() ? reply.get_object().if_contains("metadata") : nullptr;
-  return metadata != nullptr ? text_of(*metadata, workspace_key) : "";
-}
 
 Result<RemoteSandbox> from_reply(const Remote& server, const json::value& reply) {
   TRY_LET(id, SandboxId::parse(text_of(reply, "sandboxID")));
@@ -23,7 +18,7 @@ Result<RemoteSandbox> from_reply(const Remote& server, const json::value& reply)
       server.with_credentials({{"E2b-Sandbox-Id", id.str()},
                                {"E2b-Sandbox-Port", "49983"},
                                {"X-Access-Token", text_of(reply, "envdAccessToken")}}),
-      workspace_in(reply)};
+      text_of(part_of(reply, "metadata"), workspace_key)};
 }
 
 Result<void> add_secrets(json::object& body, const std::vector<std::string>& secrets) {

@@ -38,8 +38,8 @@ Task<Result<int>> export_all(Remote server, std::string target) {
 Task<Result<int>> print_newest(Remote server, std::string target, AuditOptions options,
                                Format format) {
   CO_TRY_LET(reply, co_await server.call("GET", fmt::format("{}&limit={}", target, options.count)));
-  if (!reply.is_array()) co_return fail(Code::protocol, "the server's reply is not a list");
-  std::ranges::reverse(reply.get_array());
+  CO_TRY_LET(entries, as_list(std::move(reply)));
+  std::ranges::reverse(entries);
   std::vector<Column> columns = {{"TIME", "time"},
                                  {"ACTION", "action"},
                                  {"SECRET", "secret"},
@@ -49,7 +49,7 @@ Task<Result<int>> print_newest(Remote server, std::string target, AuditOptions o
                                  {"HOST", "host", place_of},
                                  {"REQUEST", "method", request_of}};
   if (options.all_projects) columns.insert(columns.begin() + 1, Column{"PROJECT", "projectID"});
-  co_return print_items(reply.get_array(), columns, format);
+  co_return print_items(entries, columns, format);
 }
 
 }  // namespace

@@ -62,10 +62,10 @@ Task<Result<void>> feed_stdin(Remote guest, int64_t pid, Input input) {
              co_await guest.upload("/process.Process/StreamInput", "application/connect+json",
                                    messages, Pace::the_commands));
   CO_TRY_LET(end, last_message(reply));
-  if (const auto* error = end.is_object() ? end.get_object().if_contains("error") : nullptr) {
+  if (const json::value& error = part_of(end, "error"); !error.is_null()) {
     // In E2B's protocol `internal` is also what a closed stdin gives; only the words differ.
-    const std::string message = text_of(*error, "message");
-    if (text_of(*error, "code") == "not_found" ||
+    const std::string message = text_of(error, "message");
+    if (text_of(error, "code") == "not_found" ||
         message.find(fmt::format("the stdin of process {}", pid)) != std::string::npos) {
       co_return ok();
     }

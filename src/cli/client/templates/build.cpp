@@ -50,12 +50,6 @@ Result<std::string> read_password() {
   return fail(Code::invalid_argument, "the password is not valid UTF-8");
 }
 
-const json::value& part_of(const json::value& object, std::string_view field) {
-  static const json::value nothing;
-  const json::value* part = object.is_object() ? object.get_object().if_contains(field) : nullptr;
-  return part != nullptr ? *part : nothing;
-}
-
 // A guest wrote it, so it reaches the terminal only as text.
 std::string as_plain_lines(std::string_view text) {
   std::vector<std::string> lines;
