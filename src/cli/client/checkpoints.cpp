@@ -1,8 +1,10 @@
-// The commands that pause, fork and roll back.
+// The commands that pause, fork and roll back, and those of checkpoints.
 #include <unistd.h>
 
 #include "base/file.h"
+#include "cli/client/calls.h"
 #include "cli/client/commands.h"
+#include "cli/client/listing.h"
 #include "cli/client/output.h"
 #include "cli/client/remote.h"
 
@@ -61,6 +63,10 @@ Task<Result<json::value>> post(Result<Remote> server, std::string id,
 
 json::object with_memory(Contents contents) { return {{"memory", contents == Contents::full}}; }
 
+std::string bytes_of(const json::value& item, std::string_view field) {
+  return human_size(parse_integer<uint64_t>(text_of(item, field)).value_or(0));
+}
+
 }  // namespace
 
 Result<int> pause_sandbox(const Layout& layout, const std::string& id, Contents contents) {
@@ -116,6 +122,26 @@ Result<int> roll_back(const Layout& layout, const std::string& id, const std::st
   if (undo.empty()) return 0;
   tell(fmt::format("to undo this: airlock rollback {} {}", id, undo));
   return print(undo + "\n");
+}
+
+Result<int> list_checkpoints(const Layout& layout, const std::string& id, Format format) {
+  TRY(SandboxId::parse(id));
+  return run_loop(print_listing(Remote::for_project(layout),
+                                fmt::format("/airlock/v1/sandboxes/{}/checkpoints", id),
+                                {{"ID", "checkpointID"},
+                                 {"CONTENTS", "contents"},
+                                 {"CAUSE", "cause"},
+                                 {"TAKEN", "takenAt", time_of},
+                                 {"ADDED", "addedBytes", bytes_of},
+                                 {"UPLOADED", "uploadedAt", time_of}},
+                                format));
+}
+
+Result<int> remove_checkpoints(const Layout& layout, const std::string& id,
+                               const std::vector<std::string>& checkpoints) {
+  TRY(SandboxId::parse(id));
+  return remove_each(Remote::for_project(layout), checkpoints,
+                     delete_from(fmt::format("/airlock/v1/sandboxes/{}/checkpoints/", id)));
 }
 
 }  // namespace airlock::cli

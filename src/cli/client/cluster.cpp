@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "cli/client/calls.h"
 #include "cli/client/listing.h"
 #include "cli/client/output.h"
 #include "cli/client/sandbox.h"
@@ -75,13 +76,6 @@ Task<Result<int>> drain(Result<Remote> server, std::string name, DrainOptions op
   CO_TRY(co_await server->call(options.undo ? "DELETE" : "PUT", route));
   if (options.undo || options.no_wait) co_return 0;
   co_return co_await until_drained(*server, name);
-}
-
-Task<Result<int>> forget(Result<Remote> server, std::string name) {
-  CO_TRY_LET(route, route_of(nodes_route, name, ""));
-  CO_TRY(server);
-  CO_TRY(co_await server->call("DELETE", route));
-  co_return 0;
 }
 
 struct Limit {
@@ -173,7 +167,9 @@ Result<int> drain_node(const Layout& layout, const std::string& node, DrainOptio
 }
 
 Result<int> remove_node(const Layout& layout, const std::string& node) {
-  return run_loop(forget(Remote::for_admin(layout), node));
+  TRY_LET(route, route_of(nodes_route, node, ""));
+  TRY(call_once(Remote::for_admin(layout), "DELETE", route));
+  return 0;
 }
 
 Result<int> show_or_set_quota(const Layout& layout, const std::string& project,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/client/calls.h"
 #include "cli/client/listing.h"
 #include "cli/client/output.h"
 #include "cli/client/sandbox.h"
@@ -71,13 +72,6 @@ Task<Result<int>> revoke_and_wait(Result<Remote> server, std::string project, Fo
   co_return print_key(key, "revoked", format);
 }
 
-Task<Result<int>> replace_key_file(Result<Remote> server) {
-  CO_TRY(server);
-  CO_TRY(co_await server->call("POST", fmt::format("{}/rotate", keys_route)));
-  tell("the key file has a new key; back it up again, together with the database");
-  co_return 0;
-}
-
 }  // namespace
 
 Result<int> list_keys(const Layout& layout, Format format) {
@@ -97,7 +91,9 @@ Result<int> rotate_key(const Layout& layout, const std::string& project, Format 
 }
 
 Result<int> rotate_key_file(const Layout& layout) {
-  return run_loop(replace_key_file(Remote::for_admin(layout)));
+  TRY(call_once(Remote::for_admin(layout), "POST", fmt::format("{}/rotate", keys_route)));
+  tell("the key file has a new key; back it up again, together with the database");
+  return 0;
 }
 
 Result<int> revoke_key(const Layout& layout, const std::string& project, Format format) {

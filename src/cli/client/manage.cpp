@@ -1,19 +1,13 @@
-// The commands that make, list and remove things.
-#include <algorithm>
-
+// The commands that make, list and remove sandboxes, and `env` and `logs`.
+#include "cli/client/calls.h"
 #include "cli/client/commands.h"
 #include "cli/client/listing.h"
 #include "cli/client/output.h"
 #include "cli/client/sandbox.h"
 #include "cli/client/workspace/send.h"
-#include "net/encoding.h"
 
 namespace airlock::cli {
 namespace {
-
-std::string bytes_of(const json::value& item, std::string_view field) {
-  return human_size(parse_integer<uint64_t>(text_of(item, field)).value_or(0));
-}
 
 // A paused sandbox's deadline does not count.
 std::string end_of(const json::value& item, std::string_view field) {
@@ -29,64 +23,6 @@ std::string template_of(const json::value& item, std::string_view field) {
 std::string metadata_of(const json::value& item, std::string_view field) {
   const std::string text = text_of(item, field);
   return text == "{}" ? "" : printable(text, 100);
-}
-
-std::string yes_or_no(const json::value& item, std::string_view field) {
-  return text_of(item, field) == "true" ? "yes" : "no";
-}
-
-// Prints only `field`, for a script to capture, unless JSON is wanted.
-Task<Result<int>> print_created(Result<Remote> server, std::string target, json::object body,
-                                std::string field, Format format) {
-  CO_TRY(server);
-  CO_TRY_LET(made, co_await server->call("POST", target, std::move(body)));
-  co_return print(
-      (format == Format::json ? json::serialize(made) : printable(text_of(made, field))) + "\n");
-}
-
-Task<Result<int>> change(Result<Remote> server, std::string method, std::string target,
-                         json::object body) {
-  CO_TRY(server);
-  CO_TRY(co_await server->call(method, target, std::move(body)));
-  co_return 0;
-}
-
-using Removal = Task<Result<json::value>> (*)(Remote& server, const std::string& folder,
-                                              const std::string& name);
-
-Task<Result<json::value>> remove_whole(Remote& server, const std::string& folder,
-                                       const std::string& name) {
-  return server.call("DELETE", folder + net::percent_encode(name));
-}
-
-Task<Result<json::value>> remove_whole_or_tag(Remote& server, const std::string& folder,
-                                              const std::string& name) {
-  const size_t colon = name.find(':');
-  if (colon == std::string::npos) return remove_whole(server, folder, name);
-  json::object body{{"name", name.substr(0, colon)}};
-  body["tags"].emplace_array().emplace_back(name.substr(colon + 1));
-  return server.call("DELETE", folder + "tags", std::move(body));
-}
-
-// Goes on past a name that fails.
-Task<Result<int>> remove_each(Result<Remote> server, std::string folder,
-                              std::vector<std::string> names, Removal remove = remove_whole) {
-  CO_TRY(server);
-  int exit_code = 0;
-  for (const auto& name : names) {
-    if (name.empty()) co_return fail(Code::invalid_argument, "a name to remove is empty");
-    const auto removed = co_await remove(*server, folder, name);
-    if (removed) continue;
-    tell(fmt::format("remove {}: {}", printable(name), removed.error().message));
-    exit_code = 1;
-  }
-  co_return exit_code;
-}
-
-Task<Result<int>> prune_and_print(Result<Remote> server) {
-  CO_TRY(server);
-  CO_TRY_LET(reply, co_await server->call("DELETE", "/airlock/v1/build-cache"));
-  co_return print(fmt::format("cached steps removed: {}\n", printable(text_of(reply, "removed"))));
 }
 
 Task<Result<int>> create_and_print(Result<Remote> server, SandboxOptions options) {
@@ -176,112 +112,7 @@ Result<int> print_logs(const Layout& layout, const std::string& id, Format forma
 }
 
 Result<int> remove_sandboxes(const Layout& layout, const std::vector<std::string>& ids) {
-  return run_loop(remove_each(Remote::for_project(layout), "/sandboxes/", ids));
-}
-
-Result<int> list_checkpoints(const Layout& layout, const std::string& id, Format format) {
-  TRY(SandboxId::parse(id));
-  return run_loop(print_listing(Remote::for_project(layout),
-                                fmt::format("/airlock/v1/sandboxes/{}/checkpoints", id),
-                                {{"ID", "checkpointID"},
-                                 {"CONTENTS", "contents"},
-                                 {"CAUSE", "cause"},
-                                 {"TAKEN", "takenAt", time_of},
-                                 {"ADDED", "addedBytes", bytes_of},
-                                 {"UPLOADED", "uploadedAt", time_of}},
-                                format));
-}
-
-Result<int> remove_checkpoints(const Layout& layout, const std::string& id,
-                               const std::vector<std::string>& checkpoints) {
-  TRY(SandboxId::parse(id));
-  return run_loop(remove_each(Remote::for_project(layout),
-                              fmt::format("/airlock/v1/sandboxes/{}/checkpoints/", id),
-                              checkpoints));
-}
-
-Result<int> list_templates(const Layout& layout, Format format) {
-  return run_loop(print_listing(Remote::for_project(layout), "/v2/templates",
-                                {{"ID", "templateID"},
-                                 {"NAME", "names", list_of},
-                                 {"TAGS", "tags", list_of},
-                                 {"STATUS", "buildStatus"},
-                                 {"CPUS", "cpuCount"},
-                                 {"MEMORY", "memoryMB", mebibytes_of},
-                                 {"DISK", "diskSizeMB", mebibytes_of},
-                                 {"UPDATED", "updatedAt", time_of},
-                                 {"BUILT-IN", "builtIn", yes_or_no}},
-                                format));
-}
-
-Result<int> remove_templates(const Layout& layout, const std::vector<std::string>& names) {
-  return run_loop(
-      remove_each(Remote::for_project(layout), "/templates/", names, remove_whole_or_tag));
-}
-
-Result<int> tag_template(const Layout& layout, const std::string& name,
-                         const std::vector<std::string>& tags) {
-  json::object body{{"target", name.find(':') == std::string::npos ? name + ":default" : name}};
-  body["tags"] = json::array(tags.begin(), tags.end());
-  return run_loop(change(Remote::for_project(layout), "POST", "/templates/tags", std::move(body)));
-}
-
-Result<int> prune_build_cache(const Layout& layout) {
-  return run_loop(prune_and_print(Remote::for_project(layout)));
-}
-
-Result<int> create_project(const Layout& layout, const std::string& name,
-                           const std::string& organization, Format format) {
-  json::object body{{"name", name}};
-  if (!organization.empty()) body["organization"] = organization;
-  return run_loop(print_created(Remote::for_admin(layout), "/airlock/v1/projects", std::move(body),
-                                "id", format));
-}
-
-Result<int> list_projects(const Layout& layout, Format format) {
-  return run_loop(print_listing(Remote::for_admin(layout), "/airlock/v1/projects",
-                                {{"ID", "id"},
-                                 {"NAME", "name"},
-                                 {"ORGANIZATION", "organization"},
-                                 {"DURABILITY", "durability"},
-                                 {"CREATED", "createdAt", time_of}},
-                                format));
-}
-
-Result<int> set_durability(const Layout& layout, const std::string& project,
-                           const std::string& durability) {
-  json::object body;
-  if (durability != "default") body["durability"] = durability;
-  const auto route =
-      fmt::format("/airlock/v1/projects/{}/durability", net::percent_encode(project));
-  return run_loop(change(Remote::for_admin(layout), "PUT", route, std::move(body)));
-}
-
-Result<int> remove_projects(const Layout& layout, const std::vector<std::string>& names) {
-  return run_loop(remove_each(Remote::for_admin(layout), "/airlock/v1/projects/", names));
-}
-
-Result<int> create_api_key(const Layout& layout, const std::string& project,
-                           const std::string& name, Format format) {
-  json::object body{{"project", project}};
-  if (!name.empty()) body["name"] = name;
-  return run_loop(print_created(Remote::for_admin(layout), "/airlock/v1/api-keys", std::move(body),
-                                "key", format));
-}
-
-Result<int> list_api_keys(const Layout& layout, const std::string& project, Format format) {
-  const std::string query = project.empty() ? "" : "?project=" + net::percent_encode(project);
-  return run_loop(print_listing(Remote::for_admin(layout), "/airlock/v1/api-keys" + query,
-                                {{"ID", "id"},
-                                 {"PROJECT", "project"},
-                                 {"NAME", "name"},
-                                 {"KEY", "hint"},
-                                 {"CREATED", "createdAt", time_of}},
-                                format));
-}
-
-Result<int> remove_api_keys(const Layout& layout, const std::vector<std::string>& ids) {
-  return run_loop(remove_each(Remote::for_admin(layout), "/airlock/v1/api-keys/", ids));
+  return remove_each(Remote::for_project(layout), ids, delete_from("/sandboxes/"));
 }
 
 }  // namespace airlock::cli

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "base/file.h"
+#include "cli/client/calls.h"
 #include "cli/client/console.h"
 #include "cli/client/listing.h"
 #include "cli/client/output.h"
@@ -60,10 +61,6 @@ Result<std::optional<std::string>> read_value(const std::string& name) {
   return piped.substr(piped.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
 }
 
-Task<Result<json::value>> put(Remote server, std::string target, json::object body) {
-  co_return co_await server.call("PUT", std::move(target), std::move(body));
-}
-
 std::string expiry_column(const json::value& item, std::string_view field) {
   const auto time = parse_rfc3339(text_of(item, field));
   if (!time) return "never";
@@ -74,21 +71,6 @@ std::string limits_column(const json::value& item, std::string_view /*field*/) {
   Words limits = {list_of(item, "methods"), list_of(item, "paths"), list_of(item, "rateLimits")};
   std::erase(limits, "");
   return join(limits, " ");
-}
-
-// Goes on past a name that fails.
-Task<Result<int>> remove_each(Remote server, SecretScope scope, Words names) {
-  int exit_code = 0;
-  for (const auto& name : names) {
-    if (name.empty()) co_return fail(Code::invalid_argument, "a name to remove is empty");
-    const auto removed = co_await server.call(
-        "DELETE",
-        fmt::format("{}/{}{}", secrets_route, net::percent_encode(name), query_of(scope)));
-    if (removed) continue;
-    tell(fmt::format("remove {}: {}", printable(name), removed.error().message));
-    exit_code = 1;
-  }
-  co_return exit_code;
 }
 
 Words attached_in(const json::value& reply) {
@@ -185,8 +167,8 @@ Result<int> set_secret(const Layout& layout, const std::string& name, const Secr
   body["value"] = value;
   if (scope.sandbox) body["sandbox"] = *scope.sandbox;
   if (scope.organization) body["organization"] = *scope.organization;
-  TRY_LET(secret, run_loop(put(std::move(server), fmt::format("{}/{}", secrets_route, name),
-                               std::move(body))));
+  TRY_LET(secret, call_once(std::move(server), "PUT", fmt::format("{}/{}", secrets_route, name),
+                            std::move(body)));
   if (format == Format::json) return print(json::serialize(secret) + "\n");
   tell(fmt::format("secret {} is at version {}", name, printable(text_of(secret, "version"))));
   return 0;
@@ -207,8 +189,8 @@ Result<int> list_secrets(const Layout& layout, const SecretScope& scope, Format 
 }
 
 Result<int> remove_secrets(const Layout& layout, const SecretScope& scope, const Words& names) {
-  TRY_LET(server, server_for(layout, scope));
-  return run_loop(remove_each(std::move(server), scope, names));
+  return remove_each(server_for(layout, scope), names,
+                     delete_from(fmt::format("{}/", secrets_route), query_of(scope)));
 }
 
 Result<int> attach_secrets(const Layout& layout, const std::string& id, const Words& names) {
