@@ -6,6 +6,7 @@
 #include "base/program.h"
 #include "cli/client/copy.h"
 #include "cli/client/exec_events.h"
+#include "cli/client/listing.h"
 #include "cli/client/local_folder.h"
 #include "cli/client/output.h"
 #include "net/server.h"
@@ -35,6 +36,13 @@ TEST(Table, LinesUpColumnsAndDisarmsControls) {
             "A      B\n"
             "é\\x1b  x\\ny\n"
             "c\n");
+}
+
+TEST(Table, ShowsNoDateForWhatNeverHappened) {
+  const json::value item =
+      json::object{{"built", "2026-01-02T03:04:05.678Z"}, {"builtIn", to_rfc3339(WallTime())}};
+  EXPECT_EQ(time_of(item, "built"), "2026-01-02T03:04:05Z");
+  EXPECT_EQ(time_of(item, "builtIn"), "");
 }
 
 TEST(Variables, ANameAloneTakesOurValueOrIsLeftOut) {
