@@ -6,6 +6,7 @@
 #include "cli/client/output.h"
 #include "cli/client/sandbox.h"
 #include "cli/client/templates/plan.h"
+#include "cli/client/templates/transcript.h"
 #include "net/encoding.h"
 
 namespace airlock::cli {
@@ -13,7 +14,6 @@ namespace {
 
 constexpr Duration poll_interval = 200ms;
 constexpr Duration max_silence = long_call_time;
-constexpr size_t max_log_line_bytes = 16 * KiB;
 constexpr size_t max_password_bytes = 64 * KiB;
 
 // It never ends a body that has changed since it was hashed, or the server would keep that under
@@ -50,31 +50,6 @@ Result<std::string> read_password() {
   return fail(Code::invalid_argument, "the password is not valid UTF-8");
 }
 
-// A guest wrote it, so it reaches the terminal only as text.
-std::string as_plain_lines(std::string_view text) {
-  std::vector<std::string> lines;
-  for (auto line : split(text.substr(0, text.find_last_not_of("\r\n") + 1), '\n')) {
-    while (line.ends_with('\r')) line.remove_suffix(1);
-    // Of a line that was drawn over, a terminal would show the last.
-    std::vector<std::string> cells;
-    for (const auto cell : split(line.substr(line.rfind('\r') + 1), '\t')) {
-      cells.push_back(printable(cell, max_log_line_bytes));
-    }
-    lines.push_back(join(cells, "\t"));
-  }
-  return join(lines, "\n");
-}
-
-Error failure_of(const BuildPlan& plan, const json::value& reason) {
-  const std::string message = as_plain_lines(text_of(reason, "message"));
-  const std::string step = text_of(reason, "step");
-  const std::string name = step.empty() ? "" : plan.name_of_step(step);
-  if (message.find(name) != std::string::npos) {
-    return {Code::internal, "the build failed: " + message};
-  }
-  return {Code::internal, fmt::format("the build failed at {}: {}", name, message)};
-}
-
 // The address authorises itself and may be another host's, so our key does not go there.
 Task<Result<void>> send_upload(std::string url, const Upload& upload) {
   const size_t scheme_end = url.find("://");
@@ -97,6 +72,7 @@ Task<Result<void>> upload_if_missing(Remote& server, std::string route, const Up
 }
 
 Task<Result<void>> follow_log(Remote& server, std::string route, const BuildPlan& plan) {
+  Transcript transcript;
   Deadline give_up = deadline_in(max_silence);
   for (size_t shown = 0; steady_now() < give_up;) {
     const auto reply =
@@ -104,17 +80,16 @@ Task<Result<void>> follow_log(Remote& server, std::string route, const BuildPlan
     if (!reply) co_return wrap(reply.error(), "follow the build");
     const json::array* entries = part_of(*reply, "logEntries").if_array();
     if (entries == nullptr) co_return fail(Code::protocol, "the build's status has no log");
+    const json::value& reason = part_of(*reply, "reason");
     if (!entries->empty()) {
-      std::string text;
-      for (const auto& entry : *entries) text += as_plain_lines(text_of(entry, "message")) + "\n";
-      std::ignore = write_all(STDERR_FILENO, text);
+      std::ignore = write_all(STDERR_FILENO, transcript.take(*entries, reason));
       shown += entries->size();
       give_up = deadline_in(max_silence);
       continue;
     }
     const std::string status = text_of(*reply, "status");
     if (status == "ready") co_return ok();
-    if (status == "error") co_return Failure(failure_of(plan, part_of(*reply, "reason")));
+    if (status == "error") co_return Failure(transcript.failure(plan, reason));
     co_await sleep_for(poll_interval);
   }
   co_return fail(Code::timeout, "the build has long been silent; see `airlock template ls`");
