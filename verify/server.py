@@ -48,6 +48,8 @@ class Server:
                     f"0.0.0.0:{PORT}",
                     *options,
                 ],
+                # This one would override the settings, and lead to the installation's database.
+                env={name: text for name, text in os.environ.items() if name != "AIRLOCK_DATABASE"},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -89,7 +89,7 @@ class World:
         """Laid over the installation's."""
         scale = f"timeout_scale = {SLOWDOWN}\n" if SLOWDOWN != 1 else ""
         return (
-            f'{scale}object_store = "{self.folder}/data/state/objects"\n'
+            f'{scale}database = "sqlite"\nobject_store = "{self.folder}/data/state/objects"\n'
             '[lifecycle]\ndurability = "none"\nidle_pause = "never"\n'
             "[pool]\nbase = 1\n[egress]\n"
             f'resolvers = ["{RESOLVER}"]\nallow_private = ["{self.listed.address}"]\n'

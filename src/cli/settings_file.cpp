@@ -285,6 +285,8 @@ Result<void> read_url(Value value, std::string& url) {
 Result<void> read_database(Value value, Settings& settings) {
   settings.database = trim(value.value_or(std::string_view()));
   if (database::is_postgres_url(settings.database)) return ok();
+  // The default, by name, so that a later file can undo an earlier one's URL.
+  if (std::exchange(settings.database, "") == "sqlite") return ok();
   return fail(Code::invalid_argument, R"(must be a URL such as "postgresql://airlock@db/airlock")");
 }
 

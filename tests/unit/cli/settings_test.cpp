@@ -83,6 +83,12 @@ TEST(Settings, ReadsThoseOfACluster) {
   EXPECT_THAT(parse_settings("[cluster]\nlease = '1s'"), refused("from 2 s"));
 }
 
+TEST(Settings, ALaterFileCanGoBackToSqlite) {
+  const auto earlier = must(parse_settings("database = 'postgresql://db/a'"));
+  EXPECT_EQ(must(parse_settings("database = 'sqlite'", earlier)).database, "");
+  EXPECT_THAT(parse_settings("database = ''", earlier), refused("postgresql://"));
+}
+
 TEST(Settings, ReadsPoolsAndMirrors) {
   const auto settings = must(parse_settings(R"(
       [pool]
