@@ -214,15 +214,9 @@ Result<Settings> gather_settings(const Layout& layout, const ServeOptions& optio
   TRY(read_cluster_variables(settings));
   TRY(check_role(options.role, settings));
   if (options.listen) settings.listen = *options.listen;
-  if (options.vmm == "auto") {
-    settings.vmm = VmmPreference::automatic;
-  } else if (options.vmm == "firecracker") {
-    settings.vmm = VmmPreference::firecracker;
-  } else if (options.vmm == "qemu") {
-    settings.vmm = VmmPreference::qemu;
-  } else if (options.vmm) {
-    return fail(Code::invalid_argument, "--vmm must be auto, firecracker or qemu");
-  }
+  const auto vmm = options.vmm ? parse_vmm_preference(*options.vmm) : settings.vmm;
+  if (!vmm) return fail(Code::invalid_argument, "--vmm must be auto, firecracker or qemu");
+  settings.vmm = *vmm;
   return settings;
 }
 

@@ -27,7 +27,7 @@ Result<Settings> gather_settings(const Layout& layout, const ServeOptions& optio
 
 Result<int> serve(const Layout& layout, const ServeOptions& options);
 
-// Ends every sandbox and the server, and unmounts the pool.
+// Pauses every sandbox, ends the server, and unmounts the pool.
 // A data directory that was named by the flag always wins over a server named by AIRLOCK_ADMIN_KEY.
 Result<void> stop(const Layout& layout, bool named_by_flag);
 

@@ -116,16 +116,9 @@ Result<void> read_domain(Value value, Settings& settings) {
 }
 
 Result<void> read_vmm(Value value, Settings& settings) {
-  const auto name = value.value_or(std::string_view());
-  if (name == "auto") {
-    settings.vmm = VmmPreference::automatic;
-  } else if (name == "firecracker") {
-    settings.vmm = VmmPreference::firecracker;
-  } else if (name == "qemu") {
-    settings.vmm = VmmPreference::qemu;
-  } else {
-    return fail(Code::invalid_argument, R"(must be "auto", "firecracker" or "qemu")");
-  }
+  const auto vmm = parse_vmm_preference(value.value_or(std::string_view()));
+  if (!vmm) return fail(Code::invalid_argument, R"(must be "auto", "firecracker" or "qemu")");
+  settings.vmm = *vmm;
   return ok();
 }
 
@@ -484,6 +477,13 @@ Failure syntax_failure(std::string_view text, const toml::parse_error& error) {
 }
 
 }  // namespace
+
+std::optional<VmmPreference> parse_vmm_preference(std::string_view name) {
+  if (name == "auto") return VmmPreference::automatic;
+  if (name == "firecracker") return VmmPreference::firecracker;
+  if (name == "qemu") return VmmPreference::qemu;
+  return std::nullopt;
+}
 
 Result<Settings> parse_settings(std::string_view text, Settings earlier) {
   if (text.size() > max_file_bytes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -7,6 +8,9 @@
 #include "model/settings.h"
 
 namespace airlock::cli {
+
+// "auto", "firecracker" or "qemu".
+std::optional<VmmPreference> parse_vmm_preference(std::string_view name);
 
 // The bytes of a settings file, in UTF-8 or UTF-16. An error names the line.
 Result<Settings> parse_settings(std::string_view text, Settings earlier = {});

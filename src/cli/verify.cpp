@@ -9,10 +9,7 @@
 namespace airlock::cli {
 
 Result<void> verify(const Layout& layout, const ServeOptions& options, bool json) {
-  if (geteuid() != 0) {
-    return fail(Code::forbidden,
-                "`airlock verify` needs root to make networks and VMs: run it with sudo");
-  }
+  TRY(require_root("verify", "make networks and VMs"));
   TRY(supervisor::check_trusted(layout));
   TRY(gather_settings(layout, options));
   // Whatever has to be downloaded is downloaded now: the suite's network has no way out.

@@ -3,10 +3,10 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
+#include "base/digest.h"
+#include "base/fd.h"
 #include "base/text.h"
 #include "cli/client/templates/ignore.h"
 
@@ -19,24 +19,6 @@ Failure failure_of(archive* tar) {
   const char* why = archive_error_string(tar);
   return fail(Code::invalid_argument, "{}", printable(why != nullptr ? why : "it is damaged"));
 }
-
-class Hasher {
- public:
-  Hasher() {
-    if (!state_ || EVP_DigestInit(state_.get(), EVP_sha256()) != 1) throw std::bad_alloc();
-  }
-
-  void add(std::string_view bytes) { EVP_DigestUpdate(state_.get(), bytes.data(), bytes.size()); }
-
-  std::string finish() {
-    std::string digest(EVP_MD_get_size(EVP_sha256()), '\0');
-    EVP_DigestFinal(state_.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
-    return to_hex(digest);
-  }
-
- private:
-  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> state_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
-};
 
 class PackedTree final : public Payload {
  public:
@@ -77,7 +59,7 @@ class PackedTree final : public Payload {
     return output_;
   }
 
-  std::string hash() override { return hasher_.finish(); }
+  std::string hash() override { return to_hex(hasher_.finish()); }
 
  private:
   Result<void> begin_entry(const std::string& path, const TreeEntry& entry) {
@@ -125,7 +107,7 @@ class PackedTree final : public Payload {
   }
 
   FileTree::const_iterator next_, end_;
-  Hasher hasher_;
+  Sha256 hasher_;
   Fd file_;
   std::string shown_path_;
   uint64_t unread_ = 0;
@@ -148,11 +130,11 @@ class MemberContents final : public Payload {
     return piece;
   }
 
-  std::string hash() override { return hasher_.finish(); }
+  std::string hash() override { return to_hex(hasher_.finish()); }
 
  private:
   std::shared_ptr<archive> tar_;
-  Hasher hasher_;
+  Sha256 hasher_;
   std::string buffer_ = std::string(piece_bytes, '\0');
 };
 
