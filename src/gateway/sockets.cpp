@@ -9,6 +9,10 @@
 
 namespace airlock::gateway {
 
+Endpoint endpoint_of(const sockaddr_in& address) {
+  return {egress::IpAddress::from_v4(ntohl(address.sin_addr.s_addr)), ntohs(address.sin_port)};
+}
+
 Task<Result<net::StreamPtr>> connect_tcp(Endpoint to) {
   net::Address address{to.address.str(), to.port};
   CO_TRY_LET(socket, co_await net::connect_to(std::move(address)));

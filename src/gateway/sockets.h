@@ -1,11 +1,15 @@
 #pragma once
 
+#include <netinet/in.h>
+
 #include "gateway/messages.h"
 #include "model/egress/destination.h"
 #include "net/stream.h"
 
 // The gateway's own sockets, on the host's network. Nothing here asks whether it is allowed.
 namespace airlock::gateway {
+
+Endpoint endpoint_of(const sockaddr_in& address);
 
 Task<Result<net::StreamPtr>> connect_tcp(Endpoint to);
 Result<Fd> connect_udp(const Endpoint& to);

@@ -61,8 +61,7 @@ Result<Endpoint> dialled_by_guest(const Fd& socket) {
   if (getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
     return fail_errno("read a connection's address");
   }
-  return Endpoint{egress::IpAddress::from_v4(ntohl(address.sin_addr.s_addr)),
-                  ntohs(address.sin_port)};
+  return endpoint_of(address);
 }
 
 }  // namespace

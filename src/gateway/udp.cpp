@@ -10,6 +10,7 @@
 #include "gateway/dns/server.h"
 #include "gateway/packets.h"
 #include "gateway/route.h"
+#include "gateway/sockets.h"
 
 namespace airlock::gateway {
 namespace {
@@ -17,10 +18,6 @@ namespace {
 constexpr size_t max_datagram = 65507;
 constexpr size_t max_waiting_bytes = 64 * KiB;
 constexpr int datagrams_per_turn = 32;
-
-Endpoint endpoint_of(const sockaddr_in& address) {
-  return {egress::IpAddress::from_v4(ntohl(address.sin_addr.s_addr)), ntohs(address.sin_port)};
-}
 
 }  // namespace
 

@@ -1,6 +1,7 @@
 #include "gateway/dns/resolver.h"
 
 #include "base/random.h"
+#include "gateway/big_endian.h"
 #include "gateway/sockets.h"
 
 namespace airlock::gateway::dns {
@@ -10,10 +11,6 @@ constexpr Duration answer_time = 2s;
 constexpr size_t rounds = 2;
 constexpr size_t max_cached = 256;
 constexpr uint32_t max_seconds_cached = 30;
-
-uint16_t number_in(std::string_view two_bytes) {
-  return static_cast<uint8_t>(two_bytes[0]) << 8 | static_cast<uint8_t>(two_bytes[1]);
-}
 
 Task<Result<Reply>> ask_by_tcp(Endpoint server, std::string query) {
   CO_TRY_LET(stream, co_await connect_tcp(server));
@@ -39,7 +36,7 @@ Task<Result<Reply>> ask_server(Endpoint server, std::string query) {
 
 Task<Result<std::string>> read_framed(net::Stream& stream) {
   CO_TRY_LET(length, co_await stream.read_exactly(2));
-  co_return co_await stream.read_exactly(number_in(length));
+  co_return co_await stream.read_exactly(big_endian(length));
 }
 
 Task<Result<Reply>> Resolver::ask(egress::HostName name, uint16_t type) {
@@ -47,7 +44,7 @@ Task<Result<Reply>> Resolver::ask(egress::HostName name, uint16_t type) {
   for (size_t attempt = 0, first = preferred_; attempt < rounds * servers.size(); ++attempt) {
     const size_t which = (first + attempt) % servers.size();
     auto reply = co_await with_deadline(
-        ask_server(servers[which], make_query(number_in(random_bytes(2)), name, type)),
+        ask_server(servers[which], make_query(big_endian(random_bytes(2)), name, type)),
         patient_deadline(answer_time), "");
     if (!reply || (reply->status != Status::fine && reply->status != Status::no_such_name))
       continue;

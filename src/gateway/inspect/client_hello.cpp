@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "gateway/big_endian.h"
+
 namespace airlock::gateway {
 namespace {
 
@@ -17,12 +19,6 @@ enum Extension : uint16_t {
 };
 
 Failure malformed() { return fail(Code::protocol, "this is not a well-formed TLS ClientHello"); }
-
-size_t big_endian(std::string_view bytes) {
-  size_t number = 0;
-  for (const uint8_t byte : bytes) number = number << 8 | byte;
-  return number;
-}
 
 Result<std::string_view> take_bytes(std::string_view& input, size_t count) {
   if (count > input.size()) return malformed();

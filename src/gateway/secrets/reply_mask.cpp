@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "gateway/big_endian.h"
 
 namespace airlock::gateway {
 namespace {
@@ -22,12 +23,6 @@ struct FrameHead {
   uint64_t payload = 0;
   bool ends_message = true;
 };
-
-uint64_t big_endian(std::string_view bytes) {
-  uint64_t number = 0;
-  for (const char byte : bytes) number = number << 8U | static_cast<uint8_t>(byte);
-  return number;
-}
 
 // These two give nothing while the head is not whole.
 std::optional<FrameHead> websocket_head(std::string_view head) {
