@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "base/text.h"
 #include "base/units.h"
 #include "model/egress/policy_json.h"
 #include "model/egress/rule_text.h"

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/log.h"
-#include "base/workers.h"
 #include "model/cluster/placement.h"
 #include "model/templates/build.h"
 #include "supervisor/assets.h"

@@ -6,7 +6,9 @@
 #include "vmm/choice.h"
 
 namespace airlock::node {
+namespace {
 
+// Code::conflict, naming the difference, unless a VMM like `here` can take up that memory.
 Result<void> check_restorable(const storage::Manifest& taken, const storage::Manifest& here) {
   const auto differs = [](auto what, const auto& then, const auto& now) {
     return fail(Code::conflict, "it was taken with the {} {}, and this node has {}", what, then,
@@ -21,6 +23,8 @@ Result<void> check_restorable(const storage::Manifest& taken, const storage::Man
   }
   return ok();
 }
+
+}  // namespace
 
 Task<Result<Blueprint>> open_origin(const Host& host, Archiver& archiver,
                                     const BootedTemplate& base, Origin origin) {

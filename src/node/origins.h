@@ -7,9 +7,6 @@
 
 namespace airlock::node {
 
-// Code::conflict, naming the difference, unless a VMM like `here` can take up that memory.
-Result<void> check_restorable(const storage::Manifest& taken, const storage::Manifest& here);
-
 // Brings the checkpoint into the pool if it is not there, and sees that this node can run it. A
 // disk alone is booted as the template is.
 Task<Result<Blueprint>> open_origin(const Host& host, Archiver& archiver,

@@ -15,7 +15,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/program.h"
 #include "base/units.h"
 
 namespace airlock::supervisor {

@@ -32,9 +32,7 @@ class FakeNode : public node::Service, private node::ArchiveService {
   }
 
   Task<Result<node::Preparation>> prepare_template(TemplateId, Size) override {
-    if (!template_progress) co_return node::Preparation{must(ImageId::parse("image"))};
-    co_await sleep_for(1ms);
-    co_return node::Preparation{.progress = *template_progress};
+    co_return node::Preparation{must(ImageId::parse("image"))};
   }
 
   Task<Result<void>> enforce(SandboxId id, Epoch, egress::Rights rights) override {
@@ -173,7 +171,6 @@ class FakeNode : public node::Service, private node::ArchiveService {
   size_t lists = 0;
   size_t looks_for_change = 0;
 
-  std::optional<std::string> template_progress;  // While it is set, no template is ready.
   std::optional<Error> start_failure;
   std::optional<Error> checkpoint_failure;
   int destroys_to_fail = 0;

@@ -1,6 +1,5 @@
 #include "gateway/dns/name_table.h"
 
-#include "base/file.h"
 #include "base/text.h"
 
 namespace airlock::gateway::dns {
