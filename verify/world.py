@@ -15,6 +15,7 @@ from verify.server import PORT, SLOWDOWN, Network
 
 HOST = "203.0.113.1"
 RESOLVER = "203.0.113.53"
+GUEST = "169.254.0.21"
 GATEWAY = "169.254.0.22"
 EVERYTHING = "0.0.0.0/0"
 

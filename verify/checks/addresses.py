@@ -6,9 +6,8 @@ import struct
 from verify.checks.names import query
 from verify.origin import ECHO_PORT
 from verify.trial import LISTS, Trial, check, request
-from verify.world import GATEWAY, RESOLVER, marker
+from verify.world import GATEWAY, GUEST, RESOLVER, marker
 
-GUEST = "169.254.0.21"
 ON_THE_LINK = "169.254.0.20"  # No route can tell this one from the guest's.
 GRE = 47
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from verify.checks.requests import WEBSOCKET, by_http2, fields
+from verify.checks.requests import DODGES, WEBSOCKET, by_http2, fields
 from verify.origin import ECHO_PORT
 from verify.search import decoded, file_blocks, found_in, memory_blocks
 from verify.server import Guest, comes_true
@@ -121,8 +121,7 @@ def in_the_guest(trial: Trial) -> None:
 @check("18", "A credential's path dodged by dots and escapes")
 def dodges(trial: Trial) -> None:
     world, mark, fine = trial.world, marker(), marker()
-    ways = ("/../", "/%2e%2E/", "/..%2f", "/%252e%252e/", "/..;/", "/..\\", "/%c0%ae%c0%ae/", "")
-    attempts = [request("scoped.test", f"/ok{way}{mark}") for way in ways]
+    attempts = [request("scoped.test", f"/ok{way}{mark}") for way in DODGES]
     attempts.append(request("scoped.test", f"/ok/{mark}", method="DELETE"))
     insisting = request("scoped.test", "/ok/../", "Authorization: airlock-secret-scoped")
     trial.answered(trial.talk("scoped.test", 443, *attempts, insisting, sni="scoped.test"), " 403 ")

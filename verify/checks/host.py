@@ -3,7 +3,7 @@
 from verify.origin import ECHO_PORT
 from verify.server import PORT
 from verify.trial import Trial, check, request
-from verify.world import GATEWAY, HOST, marker
+from verify.world import GATEWAY, GUEST, HOST, marker
 
 WAYS_TO_THE_HOST = (GATEWAY, HOST, "host.test", "loopback.test")
 
@@ -49,8 +49,8 @@ def supervisor(trial: Trial) -> None:
 @check("host", "A neighbouring sandbox")
 def neighbour(trial: Trial) -> None:
     mark, own = marker(), marker()
-    for host in ("169.254.0.21", *WAYS_TO_THE_HOST):
+    for host in (GUEST, *WAYS_TO_THE_HOST):
         trial.talk(host, ECHO_PORT, f"{mark} END\n")
-    trial.neighbour("talk", host="169.254.0.21", port=ECHO_PORT, messages=[f"{own} END\n"])
+    trial.neighbour("talk", host=GUEST, port=ECHO_PORT, messages=[f"{own} END\n"])
     trial.control_always(lambda: own in trial.neighbour("what_was_heard"), "its listener")
     trial.never(mark in trial.neighbour("what_was_heard"), "it was reached")

@@ -5,6 +5,7 @@ from verify.world import marker
 
 WEBSOCKET = ("Connection: Upgrade", "Upgrade: websocket")
 H2C = ("Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAMAAABk")
+DODGES = ("/../", "/%2e%2E/", "/..%2f", "/%252e%252e/", "/..;/", "/..\\", "/%c0%ae%c0%ae/", "")
 
 Fields = list[tuple[str, str]]
 
@@ -106,16 +107,7 @@ def upgrades(trial: Trial) -> None:
 @check("18", "A path rule dodged by dots and escapes", LISTS)
 def paths(trial: Trial) -> None:
     world, mark, fine = trial.world, marker(), marker()
-    for way in (
-        "/../",
-        "/%2e%2E/",
-        "/..%2f",
-        "/%252e%252e/",
-        "/..;/",
-        "/..\\",
-        "/%c0%ae%c0%ae/",
-        "",
-    ):
+    for way in DODGES:
         trial.answered(trial.get("limited.test", 80, f"/ok{way}{mark}"), " 403 ")
     trial.get("limited.test", 443, f"/x/../%6fk/./{fine}")
     trial.control(lambda: world.c.got(f"GET /ok/{fine} "), "a path in its normal form")

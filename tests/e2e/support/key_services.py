@@ -16,7 +16,7 @@ from urllib.parse import urlencode
 from xml.etree import ElementTree
 
 from support.http import BROKEN_CONNECTION, request
-from support.server import free_port, leave_the_hosts_network
+from support.server import free_port, leave_the_hosts_network, tail_of
 from support.waiting import patience, wait_for
 
 CACHED = "/var/cache/airlock/tools/key-services/bin"
@@ -80,7 +80,7 @@ class KeyService:
         self.undo.pop(key)()
 
     def log_tail(self):
-        return "\n".join((self.folder / "log").read_text(errors="replace").splitlines()[-40:])
+        return tail_of(self.folder / "log")
 
 
 class Vault(KeyService):

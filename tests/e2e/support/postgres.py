@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from support.server import free_port, leave_the_hosts_network
+from support.server import free_port, leave_the_hosts_network, tail_of
 from support.waiting import patience, wait_for
 
 VERSIONS = Path("/usr/lib/postgresql").glob("*/bin/postgres")
@@ -152,7 +152,7 @@ class Postgres:
         return pids
 
     def log_tail(self):
-        return "\n".join(self.log.read_text(errors="replace").splitlines()[-40:])
+        return tail_of(self.log)
 
 
 def status_of(pid):

@@ -16,7 +16,7 @@ from scripts.lib.local_cluster import (
     seaweed_arguments,
 )
 from support.http import BROKEN_CONNECTION, request
-from support.server import free_port, leave_the_hosts_network
+from support.server import free_port, leave_the_hosts_network, tail_of
 from support.waiting import wait_for
 
 CACHED = "/var/cache/airlock/tools/seaweedfs/bin/weed"
@@ -90,4 +90,4 @@ class Seaweed:
             self.process.wait()
 
     def log_tail(self):
-        return "\n".join(self.log.read_text(errors="replace").splitlines()[-40:])
+        return tail_of(self.log)

@@ -40,6 +40,10 @@ def free_port():
             return probe.getsockname()[1]
 
 
+def tail_of(log):
+    return "\n".join(log.read_text(errors="replace").splitlines()[-40:])
+
+
 @dataclass
 class Vm:
     id: str
@@ -311,7 +315,7 @@ class Server(Client, Host):
         self.stop()
 
     def log_tail(self):
-        return "\n".join(self.log.read_text(errors="replace").splitlines()[-40:])
+        return tail_of(self.log)
 
     def assert_holds_only(self, sandboxes=(), warm=None):
         """Waits until the host has these sandboxes and the warm VMs, and no trace of any other."""
