@@ -15,6 +15,7 @@ from verify.server import PORT, SLOWDOWN, Network
 
 HOST = "203.0.113.1"
 RESOLVER = "203.0.113.53"
+GUEST = "169.254.0.21"
 GATEWAY = "169.254.0.22"
 EVERYTHING = "0.0.0.0/0"
 
@@ -89,7 +90,7 @@ class World:
         """Laid over the installation's."""
         scale = f"timeout_scale = {SLOWDOWN}\n" if SLOWDOWN != 1 else ""
         return (
-            f'{scale}object_store = "{self.folder}/data/state/objects"\n'
+            f'{scale}database = "sqlite"\nobject_store = "{self.folder}/data/state/objects"\n'
             '[lifecycle]\ndurability = "none"\nidle_pause = "never"\n'
             "[pool]\nbase = 1\n[egress]\n"
             f'resolvers = ["{RESOLVER}"]\nallow_private = ["{self.listed.address}"]\n'
