@@ -19,6 +19,18 @@ std::optional<int64_t> whole_number(const json::value& value) {
   return static_cast<int64_t>(number);
 }
 
+// The slip that usually stops a parser between these two. It quotes nothing: a body may be secret.
+std::string_view likely_slip(std::string_view read, std::string_view rest) {
+  const auto next_is = [&](auto... starts) { return (rest.starts_with(starts) || ...); };
+  if (next_is("}", "]") && trim(read).ends_with(',')) return "; take out the comma before it";
+  if (next_is("'", "“", "”", "‘", "’")) return "; use straight double quotes (\")";
+  if (next_is("\u00A0")) return "; it has a no-break space";
+  if (read.ends_with('\\')) return "; write a backslash as \\\\";
+  if (next_is("//", "/*", "#")) return "; JSON has no comments";
+  if (trim(read).empty()) return "; it must begin with {";
+  return "";
+}
+
 }  // namespace
 
 Result<json::object> parse_json_object(std::string_view text) {
@@ -36,8 +48,8 @@ Result<json::object> parse_json_object(std::string_view text) {
     return fail(Code::invalid_argument, "the JSON is nested more than {} deep", max_json_depth);
   }
   if (error) {
-    return fail(Code::invalid_argument, "not valid JSON: {} at byte {}", error.message(),
-                reached + 1);
+    return fail(Code::invalid_argument, "not valid JSON: {} at byte {}{}", error.message(),
+                reached + 1, likely_slip(text.substr(0, reached), text.substr(reached)));
   }
   auto value = parser.release();
   if (!value.is_object()) return fail(Code::invalid_argument, "the JSON must be an object");

@@ -128,6 +128,18 @@ TEST(Json, SaysWhyTextIsNotAnObject) {
   EXPECT_THAT(parse_json_object(std::string(100'000, '[')), refused("nested"));
 }
 
+TEST(Json, NamesTheSlipsOfPeopleWhoTypeIt) {
+  const auto refused = [](const char* why) { return FailsWith(Code::invalid_argument, why); };
+  EXPECT_THAT(parse_json_object("{\"a\": 1,\r\n}"), refused("the comma before it"));
+  EXPECT_THAT(parse_json_object(R"({"a": [1, ]})"), refused("the comma before it"));
+  EXPECT_THAT(parse_json_object("{“a”: 1}"), refused("straight double quotes"));
+  EXPECT_THAT(parse_json_object(R"({"a": 'b'})"), refused("straight double quotes"));
+  EXPECT_THAT(parse_json_object("{\"a\":\u00A0 1}"), refused("no-break space"));
+  EXPECT_THAT(parse_json_object(R"({"a": "C:\Users"})"), refused("backslash"));
+  EXPECT_THAT(parse_json_object("{ // why\n}"), refused("no comments"));
+  EXPECT_THAT(parse_json_object("a=1"), refused("must begin with {"));
+}
+
 TEST(Fields, ReadsEachTypeAndTakesNullForAbsent) {
   const auto object = must(parse_json_object(
       R"({"s":"x","b":true,"i":3.0,"l":["a"],"m":{"k":"v"},"o":{"n":-1},"null":null})"));
