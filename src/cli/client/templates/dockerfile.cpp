@@ -56,6 +56,22 @@ std::optional<Argv> json_form(std::string_view text) {
   return argv;
 }
 
+std::string_view after_first_word(std::string_view text) {
+  return trim(text.substr(std::min(text.find_first_of(" \t"), text.size())));
+}
+
+// Docker would give it to a shell, to fail later and more darkly. `[ "$a" = b ]` is a shell's.
+bool is_mistyped_list(std::string_view text) {
+  if (!text.starts_with('[') || !text.ends_with(']') || json_form(text)) return false;
+  const auto items = trim(text.substr(1));
+  const auto first = items.substr(0, items.find_first_of(" \t"));
+  const bool is_spaced = !text.substr(1).starts_with(items);
+  return std::ranges::any_of(
+      std::array{"\"", "'", "“", "”", "‘", "’"}, [&](const std::string& quote) {
+        return is_spaced ? first.ends_with(quote + ",") : first.starts_with(quote);
+      });
+}
+
 // The server gives every command to bash.
 std::string as_script(const Argv& argv) {
   if (argv.empty()) return "";
@@ -105,6 +121,9 @@ class Interpreter {
     if (is_among(keyword, "EXPOSE LABEL MAINTAINER STOPSIGNAL VOLUME")) return ok();
     if (keyword == "ONBUILD") return fail(Code::unsupported, "ONBUILD is not supported");
     const auto rule = std::ranges::find(rules, keyword, &Rule::keyword);
+    if (keyword.find("\u00A0") != std::string::npos) {
+      return fail(Code::invalid_argument, "it has a no-break space; use a plain one");
+    }
     if (rule == rules.end()) {
       return fail(Code::invalid_argument, "{} is not an instruction", printable(keyword, 60));
     }
@@ -118,6 +137,12 @@ class Interpreter {
     }
     if (instruction.text.empty()) {
       return fail(Code::invalid_argument, "{} needs something after it", keyword);
+    }
+    const std::string_view text = instruction.text;
+    if (is_mistyped_list(keyword == "HEALTHCHECK" ? after_first_word(text) : text)) {
+      return fail(Code::invalid_argument,
+                  R"(the list is not JSON: write ["a", "b"], with straight double quotes, )"
+                  R"(\\ for a backslash, and no comma at its end)");
     }
     return (this->*rule->follow)(instruction);
   }
@@ -357,7 +382,7 @@ class Interpreter {
   Result<void> set_health_check(const Instruction& instruction) {
     const std::string_view text = instruction.text;
     const std::string kind = to_lower(text.substr(0, text.find_first_of(" \t")));
-    const auto command = trim(text.substr(kind.size()));
+    const auto command = after_first_word(text);
     if (kind != (command.empty() ? "none" : "cmd")) {
       return fail(Code::invalid_argument, "write HEALTHCHECK CMD COMMAND, or HEALTHCHECK NONE");
     }
