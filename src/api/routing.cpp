@@ -73,6 +73,7 @@ Result<Destination> destination_of(const net::RequestHead& request, std::string_
 std::optional<std::vector<std::string>> match_path(std::string_view pattern,
                                                    const std::vector<std::string>& segments) {
   std::vector<std::string> captures;
+  if (pattern == "/" && segments.empty()) return captures;
   auto segment = segments.begin();
   for (const auto expected : split(pattern.substr(1), '/')) {
     if (expected == "*") return captures;

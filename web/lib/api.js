@@ -101,6 +101,8 @@ export async function getPages(path, count, signal) {
   return { items, hasMore: Boolean(next) };
 }
 
+export const workspaceOf = ({ metadata }) => (metadata?.["airlock.workspace"] ? "/workspace" : null);
+
 // E2B's routes for commands and files take the sandbox's own token.
 export function sendToGuest(sandbox, method, path, body, signal) {
   const headers = {

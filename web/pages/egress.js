@@ -1,4 +1,4 @@
-import { api } from "../lib/api.js";
+import { api, get } from "../lib/api.js";
 import {
   badge,
   button,
@@ -23,26 +23,36 @@ function outcome({ allowed, reason, count }) {
   return [badge(allowed ? "allowed" : "refused"), " ", dim(!allowed && reason, count > 1 && ` ×${count}`)];
 }
 
+// Gives the rules of a sandbox's allowlist, or null once it has ended.
+const rulesOf = (id, signal) =>
+  get(`/sandboxes/${id}`, signal).then(
+    ({ network }) => network?.allowOut ?? [],
+    (error) => (error.status === 404 ? null : []),
+  );
+
 // Of the sandbox `id`, or else of the whole project.
 export function egressLog({ signal, level, id, sandbox = () => null, changed = () => {} }) {
-  const added = new Set();
+  const asked = new Map(); // Each sandbox is asked once, and again after a click.
   let held = [];
-  const isAdded = ({ sandboxID, allowWith }) => {
-    const network = sandbox()?.network;
-    return network
-      ? Boolean(network.allowOut?.includes(allowWith))
-      : added.has(`${sandboxID} ${allowWith}`);
+  const withStanding = async (entry) => {
+    const { sandboxID, allowWith } = entry;
+    if (!allowWith) return entry;
+    if (!id && !asked.has(sandboxID)) asked.set(sandboxID, rulesOf(sandboxID, signal));
+    const rules = id ? (sandbox()?.network?.allowOut ?? []) : await asked.get(sandboxID);
+    return { ...entry, hasEnded: !rules, isAdded: Boolean(rules?.includes(allowWith)) };
   };
   // The guest chose the host, so the button shows the very rule that it adds.
   const remedy = (entry) => {
     if (!entry.allowWith) return null;
+    if (entry.hasEnded) return dim("the sandbox has ended");
     if (entry.isAdded) return dim("allowed since");
-    return button(["Allow ", code(entry.allowWith)], async () => {
-      await allow(entry.sandboxID, entry.allowWith);
-      added.add(`${entry.sandboxID} ${entry.allowWith}`);
-      changed();
-      list.refresh();
-    });
+    return button(["Allow ", code(entry.allowWith)], () =>
+      allow(entry.sandboxID, entry.allowWith).finally(() => {
+        asked.delete(entry.sandboxID);
+        changed();
+        list.refresh();
+      }),
+    );
   };
   const refused = select(
     { "aria-label": "Decisions" },
@@ -52,9 +62,12 @@ export function egressLog({ signal, level, id, sandbox = () => null, changed = (
     signal,
     path: () => `/airlock/v1/audit?limit=100&refused=${refused.value}${id ? `&sandbox=${id}` : ""}`,
     // A guest could otherwise slip a host of its choice under a pointer that is about to click.
-    prepare: (entries) => {
-      if (!list.element.querySelector("td.end:hover")) held = entries;
-      return held.map((entry) => ({ ...entry, isAdded: isAdded(entry) }));
+    prepare: async (entries) => {
+      const [newest, same] = await Promise.all(
+        [entries, held].map((each) => Promise.all(each.map(withStanding))),
+      );
+      held = list.element.querySelector("td.end:hover") ? same : newest;
+      return held;
     },
     whenEmpty: "No connections have been logged.",
     columns: [

@@ -1,4 +1,4 @@
-import { callGuest, readUpTo, route, sendToGuest } from "../lib/api.js";
+import { callGuest, readUpTo, route, sendToGuest, workspaceOf } from "../lib/api.js";
 import {
   actions,
   attempt,
@@ -147,7 +147,7 @@ export function filesTab({ signal, sandbox }) {
     event.preventDefault();
     open(place.value === visible(shown.path) ? shown.path : place.value);
   };
-  open("");
+  open(workspaceOf(sandbox()) ?? "");
   const up = button("Up", () => void open(parentOf(shown.path)));
   return [
     h("form", { class: "path", onsubmit: go }, up, place, h("button", {}, "Open"), buttons),

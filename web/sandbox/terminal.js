@@ -1,9 +1,10 @@
 // A shell in the sandbox. It is drawn in terminal/frame.html, which can do nothing but talk to this.
-import { api, callGuest, piecesOf, sendSignedIn } from "../lib/api.js";
+import { api, callGuest, piecesOf, sendSignedIn, workspaceOf } from "../lib/api.js";
 import { button, notice, toast } from "../lib/controls.js";
 import { fill, h } from "../lib/dom.js";
 
-const SHELL = ["/bin/sh", "-c", "[ -x /bin/bash ] && exec /bin/bash -l; exec /bin/sh -l"];
+// It starts even if its folder is gone.
+const SHELL = 'cd "$1"; [ -x /bin/bash ] && exec /bin/bash -l; exec /bin/sh -l';
 const SIGHUP = 1;
 // A guest can make a terminal type, by asking it questions.
 const MAX_WAITING_INPUT = 2 ** 20;
@@ -60,7 +61,7 @@ class Keyboard {
 async function runShell(sandbox, size, keyboard, draw, signal) {
   const folder = `/airlock/v1/sandboxes/${sandbox().sandboxID}`;
   const request = {
-    argv: SHELL,
+    argv: ["/bin/sh", "-c", SHELL, "sh", workspaceOf(sandbox()) ?? "."],
     env: { TERM: "xterm-256color", LANG: "C.UTF-8" },
     stream: true,
     terminal: size,

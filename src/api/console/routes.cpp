@@ -35,6 +35,11 @@ Task<Result<void>> get_file(ConsoleCall& call) {
   co_return co_await call.client.respond(std::move(file));
 }
 
+// For whoever opens the server's URL in a browser.
+Task<Result<void>> lead_to_console(ConsoleCall& call) {
+  return call.client.respond(net::Response{302, {{"Location", "/console"}}, ""});
+}
+
 Task<Result<void>> make_link(ConsoleCall& call) {
   CO_TRY_LET(body, co_await call.read_body({"project"}));
   Fields fields(body);
@@ -107,6 +112,7 @@ struct Route {
 };
 
 constexpr auto routes = std::to_array<Route>({
+    {"GET", "/", lead_to_console, Key::none},
     {"GET", "/console/*", get_file, Key::none},
     {"POST", "/airlock/v1/console/links", make_link, Key::either},
     {"POST", "/airlock/v1/console/sessions", sign_in, Key::none},

@@ -254,6 +254,44 @@ def test_a_refused_host_is_one_click_from_being_allowed(page, server, hosts, own
     expect(page.get_by_role("row").filter(has_text=own).first).to_contain_text("allowed")
 
 
+def test_the_log_offers_no_rule_that_a_sandbox_has_or_can_no_longer_get(page, server):
+    sandbox = server.create()
+    server.output(sandbox, "curl -s http://first.test http://second.test")
+    go(page, "egress")
+    rows = page.get_by_role("row").filter(has_text=sandbox)
+    rows.get_by_role("button", name="Allow first.test").first.click()
+    expect(rows.get_by_text("allowed since").first).to_be_visible()
+    page.mouse.move(0, 0)
+    page.reload()
+    expect(rows.get_by_role("button", name="Allow second.test").first).to_be_visible()
+    expect(rows.get_by_role("button", name="Allow first.test")).to_have_count(0)
+    server.kill(sandbox)
+    page.reload()
+    expect(rows.first).to_contain_text("the sandbox has ended")
+    expect(rows.get_by_role("button")).to_have_count(0)
+
+
+def test_the_terminal_and_the_files_start_in_the_workspace(page, server, tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/mine.txt").touch()
+    state = {"XDG_STATE_HOME": str(tmp_path)}
+    made = server.cli("create", "--workspace", tmp_path / "project", env=state)
+    sandbox = made.stdout.decode().strip()
+    go(page, f"sandboxes/{sandbox}/files")
+    expect(page.get_by_role("table")).to_contain_text("mine.txt")
+    page.get_by_role("link", name="Terminal").click()
+    expect(screen_of(page)).to_contain_text(":/workspace$")
+    go(page, "nodes")
+    server.kill(sandbox)
+
+
+def test_the_servers_own_url_leads_to_the_console(browser, server):
+    with new_context(browser) as context:
+        page = context.new_page()
+        page.goto(server.url)
+        expect(page.get_by_text("sudo airlock console")).to_be_visible()
+
+
 def test_looking_at_a_paused_sandbox_does_not_wake_it(page, server):
     sandbox = server.create(autoPause=True, autoResume={"enabled": True}, timeout=patience(600))
     go(page, f"sandboxes/{sandbox}/terminal")
