@@ -17,6 +17,7 @@
 #include "cli/doctor.h"
 #include "cli/migrate.h"
 #include "cli/serve.h"
+#include "cli/typed_text.h"
 #include "cli/uninstall.h"
 #include "cli/verify.h"
 #include "cli/word_parser.h"
@@ -56,6 +57,20 @@ class CommandLine : public WordParser {
                        const std::string& about) {
     command.add_option(prefix + "cpus", size.cpus, about)->type_name("N");
     add_text(command, prefix + "memory", size.memory, "SIZE", about);
+  }
+  static void add_timeout(App& command, std::optional<int64_t>& seconds, const char* about) {
+    const auto keep = [&seconds](const std::string& word) {
+      seconds = parse_integer<int64_t>(word);
+      if (seconds) return;
+      const auto period = parse_period(word);
+      if (!period) {
+        throw CLI::ValidationError(
+            fmt::format("--timeout takes a period such as 90s or 5m, not \"{}\"", word));
+      }
+      if (to_lower(trim(word)) == "never") return;
+      seconds = std::chrono::ceil<std::chrono::seconds>(*period).count();
+    };
+    command.add_option_function<std::string>("--timeout", keep, about)->type_name("PERIOD");
   }
   void add_json(App& command) { command.add_flag("--json", json_, "Print JSON"); }
   void add_id(App& command) { add_text(command, "ID", id_, "", "The sandbox").required(); }
@@ -232,9 +247,7 @@ class CommandLine : public WordParser {
     });
     add_sandbox_options(create);
     add_variables(create);
-    create
-        .add_option("--timeout", sandbox_.timeout_seconds, "End it after this long; default: never")
-        ->type_name("SECONDS");
+    add_timeout(create, sandbox_.timeout_seconds, "End it after this long; default: never");
     create.add_flag("--keep")->group("");
 
     add_json(
@@ -333,8 +346,7 @@ class CommandLine : public WordParser {
                     [this] { return fork_sandbox(layout_, id_, fork_); });
     add_id(fork);
     fork.add_option("-n,--count", fork_.count, "How many, up to 100; default: 1")->type_name("N");
-    fork.add_option("--timeout", fork_.timeout_seconds, "End each after this long; default: never")
-        ->type_name("SECONDS");
+    add_timeout(fork, fork_.timeout_seconds, "End each after this long; default: never");
     fork.add_flag("--inherit-secrets", fork_.inherit_secrets,
                   "Let each use the original's secrets");
   }

@@ -8,11 +8,11 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/near_words.h"
 #include "cli/typed_text.h"
 #include "control/registry/formats.h"
 #include "database/postgres.h"
@@ -376,20 +376,6 @@ constexpr auto keys = std::to_array<Key>({
      [](Value v, Settings& s) { return read_path(v, s.kms.vault.token_file); }},
     {"firecracker.folder", [](Value v, Settings& s) { return read_path(v, s.firecracker_folder); }},
 });
-
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
-    }
-  }
-  return row.back();
-}
 
 std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 

@@ -9,6 +9,7 @@
 #include "cli/client/commands.h"
 #include "cli/client/output.h"
 #include "cli/completion.h"
+#include "cli/near_words.h"
 
 // CLI11 is slow to compile, so only main.cpp includes this.
 namespace airlock::cli {
@@ -28,6 +29,10 @@ class WordParser {
     if (!words.empty() && words[0] == "__complete") {
       const auto completion = complete(grammar_of(app_), {words.begin() + 1, words.end()});
       return print_completion(layout_, completion).value_or(failed);
+    }
+    if (!words.empty() && words[0] == "help") {
+      words.erase(words.begin());
+      words.emplace_back("--help");
     }
     if (const auto stop = parse(std::move(words))) return *stop;
     const App& chosen = chosen_command();
@@ -145,13 +150,23 @@ class WordParser {
     } catch (const CLI::Success& help_or_version) {
       return app_.exit(help_or_version);
     } catch (const CLI::ParseError& error) {
-      std::string name;
-      for (const App* at = &chosen_command(); at != nullptr; at = at->get_parent()) {
-        name.insert(0, at->get_name() + " ");
-      }
-      tell(fmt::format("{}; see `{}--help`", printable(error.what()), name));
+      tell(fmt::format("{}; {}", printable(error.what()), advice(chosen_command())));
       return takes_a_command_.contains(&chosen_command()) ? failed_around_a_command : misused;
     }
+  }
+
+  std::string advice(const App& chosen) const {
+    const Words strays = chosen.remaining();
+    const bool is_ours =
+        !strays.empty() && (strays[0].starts_with('-') || !actions_.contains(&chosen));
+    if (const auto meant = is_ours ? meant_by(strays[0], grammar_of(chosen)) : std::nullopt) {
+      return fmt::format("did you mean `{}`?", *meant);
+    }
+    std::string name;
+    for (const App* at = &chosen; at != nullptr; at = at->get_parent()) {
+      name.insert(0, at->get_name() + " ");
+    }
+    return fmt::format("see `{}--help`", name);
   }
 
   // The command to run begins after "--", or at the first word that is not ours.

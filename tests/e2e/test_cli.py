@@ -7,8 +7,10 @@ import random
 import select
 import shutil
 import signal
+import socket
 import subprocess
 import termios
+from datetime import datetime
 from subprocess import DEVNULL, PIPE
 
 import pytest
@@ -127,6 +129,32 @@ def test_create_ls_logs_and_rm_manage_a_sandbox(server):
     assert made not in server.sandboxes()
 
 
+@pytest.mark.parametrize("period", ["3600", "1h"])
+def test_a_timeout_is_in_seconds_or_has_a_unit(server, period):
+    made = server.cli("create", "--timeout", period).stdout.decode().strip()
+    (sandbox,) = [each for each in listed(server, "ls") if each["sandboxID"] == made]
+    start, end = (datetime.fromisoformat(sandbox[field]) for field in ("startedAt", "endAt"))
+    assert (end - start).total_seconds() == pytest.approx(3600, abs=patience(10))
+    server.kill(made)
+
+
+def test_a_server_that_is_stopped_is_named_as_a_cause(server):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        remote = {"E2B_API_URL": f"http://127.0.0.1:{closed.getsockname()[1]}", "E2B_API_KEY": "a"}
+        assert b"at E2B_API_URL is running" in server.cli("ls", env=remote, expect=1).stderr
+
+
+def test_help_is_a_command_too(server):
+    for words in ([], ["template", "build"]):
+        assert server.cli("help", *words).stdout == server.cli(*words, "--help").stdout
+
+
+def test_a_built_in_template_is_listed_with_no_date(server):
+    rows = [line.split() for line in server.cli("template", "ls").stdout.decode().splitlines()]
+    assert [row[-2:] for row in rows if row[0] == "base"] == [["GiB", "yes"]]
+
+
 def test_cp_copies_files_and_folders_both_ways(server, sandbox, sid, folder, tmp_path):
     files = {"a b": random.Random(5).randbytes(300_000), "sub/é": b"", "sub/tool": b"#!/bin/sh\n"}
     (tmp_path / "tree/sub").mkdir(parents=True)
@@ -192,7 +220,14 @@ def test_doctor_finds_that_this_host_can_run_sandboxes(server):
         (["pause", "absent"], 1, b"absent"),
         (["diff", "absent"], 1, b"absent"),
         (["ls", "--data-dir", "/nonexistent"], 1, b"/nonexistent"),
-        (["ls", "--wide"], 2, b"--wide"),
+        (["ls", "--wide"], 2, b"--wide; see `airlock ls --help`"),
+        (["sl"], 2, b"did you mean `ls`?"),
+        (["chekpoint", "a"], 2, b"did you mean `checkpoint`?"),
+        (["template", "list"], 2, b"did you mean `ls`?"),
+        (["frobnicate"], 2, b"see `airlock --help`"),
+        (["run", "--alow", "a.test", "--", "true"], AIRLOCK_FAILED, b"did you mean `--allow`?"),
+        (["run", "--", "ls -l"], 127, b"use sh -c"),
+        (["create", "--timeout", "soon"], 2, b"such as 90s or 5m"),
     ],
 )
 def test_an_error_goes_to_stderr_and_names_its_cause(server, arguments, status, cause):

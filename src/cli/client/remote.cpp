@@ -35,7 +35,8 @@ Result<Remote> from_environment(const char* key_variable) {
   auto client = net::Client::for_url(variable("E2B_API_URL"));
   if (!client) return wrap(client.error(), "E2B_API_URL");
   return Remote(std::move(*client), {{"X-API-KEY", variable(key_variable)}},
-                fmt::format("check E2B_API_URL, or unset {} to use the data directory's server",
+                fmt::format("see that the server at E2B_API_URL is running, or unset {} to use "
+                            "the data directory's",
                             key_variable));
 }
 

@@ -25,6 +25,12 @@ std::optional<int> code_for_failed_start(const Error& error) {
   return error.message.ends_with(error_from_errno(ENOENT).message) ? 127 : 126;
 }
 
+// As in `exec ID -- 'ls -l'`, which ssh would take.
+bool names_a_shell_line(const json::object& request) {
+  const auto argv = Fields(request).strings("argv");
+  return argv.size() == 1 && argv[0].find(' ') != std::string::npos;
+}
+
 // One command, from its start to its exit.
 class Session {
  public:
@@ -178,12 +184,13 @@ Result<json::object> exec_request(const CommandOptions& options) {
 
 Task<Result<int>> run_attached(RemoteSandbox sandbox, json::object request, Signals& signals) {
   if (auto* terminal = request.if_contains("terminal")) *terminal = size_of_terminal();
+  const bool is_shell_line = names_a_shell_line(request);
   Session session(std::move(sandbox), std::move(request), signals);
   const auto exited = co_await session.run();
   if (!exited) {
     const auto code = code_for_failed_start(exited.error());
     if (!code) co_return Failure(exited.error());
-    tell(exited.error().message);
+    tell(exited.error().message + (is_shell_line ? "; for a shell's line, use sh -c '...'" : ""));
     co_return *code;
   }
   if (exited->out_of_memory) tell("the command was killed because the sandbox ran out of memory");
