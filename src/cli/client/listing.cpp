@@ -14,7 +14,7 @@ constexpr auto longest_real_deadline = std::chrono::years(10);
 std::string time_of(const json::value& item, std::string_view field) {
   const auto time = parse_rfc3339(text_of(item, field));
   if (!time) return text_of(item, field);
-  if (time->time_since_epoch().count() == 0) return "";  // The API's way to give no time.
+  if (*time == WallTime()) return "";  // It never happened, as for a built-in template.
   if (*time > wall_now() + longest_real_deadline) return "never";
   return to_rfc3339(*time).substr(0, 19) + "Z";
 }
