@@ -14,6 +14,8 @@ import pytest
 
 from support.http import request
 from support.mcp_client import connect
+from support.server import AIRLOCK
+from support.waiting import patience
 
 LINES = "".join(f"line {number}\n" for number in range(1, 31))
 
@@ -46,7 +48,8 @@ class Desk:
         self.server, self.top, self.id = server, top, None
         self.folder = top / "my project"
         self.folder.mkdir()
-        self.env = {"HOME": str(top / "home"), "XDG_STATE_HOME": "", "XDG_CONFIG_HOME": ""}
+        self.env = dict.fromkeys(["XDG_STATE_HOME", "XDG_CONFIG_HOME", "SUDO_UID"], "")
+        self.env["HOME"] = str(top / "home")
 
     def cli(self, *arguments, env=None, **options):
         return self.server.cli(*arguments, env=self.env | (env or {}), **options)
@@ -160,6 +163,35 @@ def test_what_git_ignores_stays_out_and_does_not_come_back(desk):
     desk.guest("""printf '!*\nmodules/\nown\n' >.gitignore; mkdir modules
         touch new.log .env modules/x new; echo changed >own""")
     assert desk.changes() == {".gitignore": "modified", "new": "added", "own": "modified"}
+
+
+def test_under_sudo_the_rules_are_those_of_whoever_typed_it(desk, server):
+    home = fill(desk.top / "typist", {".gitconfig": "[core]\nexcludesFile=~/mine", "mine": ".env"})
+    fill(desk.top, {"passwd": f"typist:x:4321:4321::{home}:/bin/sh\n"})
+    fill(desk.folder, {".env": "secret", "code": "x"})
+    script = 'mount --bind passwd /etc/passwd; exec "$0" run --workspace "$1" -- ls -A'
+    listed = subprocess.check_output(
+        ["unshare", "--mount", "sh", "-ec", script, AIRLOCK, desk.folder],
+        cwd=desk.top,
+        env=server.local_environment() | desk.env | {"SUDO_UID": "4321"},
+        stdin=subprocess.DEVNULL,
+        timeout=patience(120),
+    )
+    assert listed == b"code\n"
+
+
+def test_a_folder_with_the_records_in_it_is_refused(desk):
+    """They say where `apply` writes, so a guest must get at neither them nor the way to them."""
+    for name in ("elsewhere", "my project/state"):
+        (desk.top / name).mkdir()
+    fill(desk.top, {"my project/out": desk.top / "elsewhere", "in": desk.folder / "state"})
+    for env in (
+        {"HOME": str(desk.folder)},
+        {"XDG_STATE_HOME": str(desk.folder / "out")},
+        {"XDG_STATE_HOME": str(desk.top / "in")},
+    ):
+        refused = desk.cli("create", "--workspace", desk.folder, env=env, expect=1)
+        assert b"holds the records" in refused.stderr
 
 
 def test_a_file_that_has_changed_meanwhile_is_left_alone(desk):

@@ -1,6 +1,7 @@
 #include "cli/client/workspace/local.h"
 
 #include <fcntl.h>
+#include <pwd.h>
 #include <sys/stat.h>
 
 #include <array>
@@ -38,17 +39,27 @@ bool is_file_in(const LocalFolder& folder, const std::string& name) {
          S_ISREG(status.st_mode);
 }
 
+// Under sudo HOME is root's, but the rules that count are those of whoever typed the command.
+std::string users_home() {
+  const char* typist = geteuid() == 0 ? std::getenv("SUDO_UID") : nullptr;
+  const auto uid = parse_integer<uid_t>(typist != nullptr ? typist : "");
+  if (const passwd* user = uid ? getpwuid(*uid) : nullptr) return user->pw_dir;
+  const char* home = std::getenv("HOME");
+  return home != nullptr ? home : "";
+}
+
 // Git is asked, as its settings can be in many files. Reading one runs nothing.
 std::string users_rules_file(const std::string& top) {
-  const auto named =
-      run_program({"git", "-C", top, "config", "--path", "core.excludesFile"}, deadline_in(30s));
+  const std::string home = users_home();
+  const auto named = run_program(
+      {"env", "HOME=" + home, "git", "-C", top, "config", "--path", "core.excludesFile"},
+      deadline_in(30s));
   if (named && !trim(*named).empty()) {
     return (named->starts_with('/') ? "" : top + "/") + std::string(trim(*named));
   }
   const char* settings = std::getenv("XDG_CONFIG_HOME");
   if (settings != nullptr && *settings != '\0') return settings + std::string("/git/ignore");
-  const char* home = std::getenv("HOME");
-  return home != nullptr ? home + std::string("/.config/git/ignore") : "";
+  return home + "/.config/git/ignore";
 }
 
 }  // namespace

@@ -88,6 +88,27 @@ class Surveyor {
   uint64_t bytes_ = 0;
 };
 
+bool leads_through(std::filesystem::path path, const std::string& folder) {
+  for (std::error_code unknown; !equivalent(path, folder, unknown); path = path.parent_path()) {
+    if (!path.has_relative_path()) return false;
+  }
+  return true;
+}
+
+// A guest that could change a record, or a link that leads to it, could aim `apply` anywhere.
+Result<void> check_apart_from_records(const std::string& folder) {
+  TRY_LET(records, folder_of_records());
+  std::error_code unknown;
+  if (leads_through(records, folder) ||
+      leads_through(std::filesystem::canonical(records, unknown), folder)) {
+    return fail(Code::invalid_argument,
+                "it holds the records of workspaces, {}: name a folder inside it, or move them "
+                "with XDG_STATE_HOME",
+                printable(records));
+  }
+  return ok();
+}
+
 class ArchiveBody final : public net::BodyReader {
  public:
   explicit ArchiveBody(const FileTree& tree) : archive_(pack(tree)) {}
@@ -121,6 +142,7 @@ Result<Survey> Survey::of(const std::string& folder) {
   if (std::ranges::any_of(split(path, '/'), names_git) || is_git_data(top)) {
     return fail(Code::invalid_argument, "it is Git's own data; name the folder that is worked in");
   }
+  TRY(check_apart_from_records(path));
   Survey survey{.record = {.folder = path}};
   TRY_LET(rules, rules_around(path));
   TRY(Surveyor(survey).visit(top, "", std::move(rules)));
@@ -144,7 +166,6 @@ Task<Result<RemoteSandbox>> create_with_workspace(Remote server, SandboxOptions 
   const std::string flag = "--workspace " + printable(*options.workspace);
   const auto survey = Survey::of(*options.workspace);
   if (!survey) co_return wrap(survey.error(), "{}", flag);
-  CO_TRY(folder_of_records());
   const auto& notes = survey->notes;
   for (size_t i = 0; i < std::min(notes.size(), max_notes); ++i) tell(notes[i]);
   if (notes.size() > max_notes) tell(fmt::format("skipped {} more", notes.size() - max_notes));
