@@ -5,12 +5,16 @@
 
 namespace airlock::api {
 
-// As the client reached us, through a proxy or not.
+// These two are as the client reached us, through a proxy or not.
+inline std::string_view scheme_of(const Conversation& client) {
+  const bool is_secure =
+      client.is_secure() || client.request().headers.get("X-Forwarded-Proto") == "https";
+  return is_secure ? "https" : "http";
+}
+
 inline std::string origin_of(const Conversation& client) {
-  const auto& headers = client.request().headers;
-  const bool is_secure = client.is_secure() || headers.get("X-Forwarded-Proto") == "https";
-  return fmt::format("{}://{}", is_secure ? "https" : "http",
-                     to_valid_utf8(headers.get("Host").value_or("localhost")));
+  const auto host = client.request().headers.get("Host").value_or("localhost");
+  return fmt::format("{}://{}", scheme_of(client), to_valid_utf8(host));
 }
 
 }  // namespace airlock::api

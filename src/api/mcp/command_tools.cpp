@@ -154,8 +154,8 @@ std::vector<Tool> command_tools() {
        run_command},
       {"run_code",
        "Run code in a sandbox, and return what it prints. If the template has the code "
-       "interpreter, it runs as a notebook's cell: variables are kept, and the last value and "
-       "charts are returned too. Otherwise each call is a new process.",
+       "interpreter, it runs as a notebook's cell, in the home folder: variables are kept, and the "
+       "last value and charts are returned too. Otherwise each call is a new process.",
        Tool::Effect::changes,
        {sandbox_parameter,
         {"code", "The source code", {}, true},

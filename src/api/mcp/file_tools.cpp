@@ -29,6 +29,25 @@ Task<Result<Place>> find_place(ToolCall& call) {
   co_return Place{Guest(call.services(), detail.sandbox.id), std::move(path)};
 }
 
+// The deadline is for the whole, as a guest could send a little just in time for ever.
+template <class T>
+Task<Result<T>> in_time(Task<Result<T>> receiving) {
+  return with_deadline(std::move(receiving), patient_deadline(guest_answer_time),
+                       "the sandbox did not finish its answer in time");
+}
+
+Task<Result<std::string>> receive_bytes(channel::Stream& stream, size_t length) {
+  std::string bytes;
+  while (bytes.size() < length) {
+    CO_TRY_LET(incoming, co_await channel::receive(stream));
+    if (std::holds_alternative<channel::End>(incoming)) break;
+    const auto* frame = std::get_if<channel::Frame>(&incoming);
+    if (frame == nullptr) co_return unexpected_answer();
+    bytes.append(frame->payload, 0, length - bytes.size());
+  }
+  co_return bytes;
+}
+
 struct Part {
   std::string bytes;
   uint64_t file_size = 0;  // The files of /proc misstate it.
@@ -41,15 +60,8 @@ Task<Result<Part>> read_part(Place& place, uint64_t offset, size_t length) {
   request.mutable_read_file()->set_length(length);
   CO_TRY_LET(stream, co_await place.guest.call(request));
   CO_TRY_LET(reply, co_await await_reply(*stream, pb::Reply::kEntry));
-  Part part{.file_size = reply.entry().size()};
-  while (part.bytes.size() < length) {
-    CO_TRY_LET(incoming, co_await await_incoming(*stream, guest_answer_time));
-    if (std::holds_alternative<channel::End>(incoming)) break;
-    const auto* frame = std::get_if<channel::Frame>(&incoming);
-    if (frame == nullptr) co_return unexpected_answer();
-    part.bytes.append(frame->payload, 0, length - part.bytes.size());
-  }
-  co_return part;
+  CO_TRY_LET(bytes, co_await in_time(receive_bytes(*stream, length)));
+  co_return Part{std::move(bytes), reply.entry().size()};
 }
 
 Task<Result<Answer>> write_whole(Place& place, std::string_view bytes) {
@@ -137,6 +149,23 @@ std::string line_of(const pb::Entry& entry) {
   return fmt::format("{} ({} bytes)\n", path, entry.size());
 }
 
+Task<Result<std::string>> receive_listing(channel::Stream& stream, size_t limit) {
+  std::string text;
+  while (true) {
+    CO_TRY_LET(incoming, co_await channel::receive(stream));
+    if (std::holds_alternative<channel::End>(incoming)) co_return text;
+    const auto* reply = std::get_if<pb::Reply>(&incoming);
+    if (reply == nullptr || !reply->has_entries()) co_return unexpected_answer();
+    for (const auto& entry : reply->entries().entries()) {
+      const std::string line = line_of(entry);
+      if (text.size() + line.size() > limit) {
+        co_return text + "[output cut: there are more; search with run_command]";
+      }
+      text += line;
+    }
+  }
+}
+
 Task<Result<Answer>> list_files(ToolCall& call) {
   pb::Request request;
   auto& list = *request.mutable_list_folder();
@@ -144,20 +173,7 @@ Task<Result<Answer>> list_files(ToolCall& call) {
   CO_TRY_LET(place, co_await find_place(call));
   *list.mutable_path() = place.path;
   CO_TRY_LET(stream, co_await place.guest.call(request));
-  std::string text;
-  while (true) {
-    CO_TRY_LET(incoming, co_await await_incoming(*stream, guest_answer_time));
-    if (std::holds_alternative<channel::End>(incoming)) break;
-    const auto* reply = std::get_if<pb::Reply>(&incoming);
-    if (reply == nullptr || !reply->has_entries()) co_return unexpected_answer();
-    for (const auto& entry : reply->entries().entries()) {
-      const std::string line = line_of(entry);
-      if (text.size() + line.size() > call.grant.max_output) {
-        co_return Answer::of_text(text + "[output cut: there are more; search with run_command]");
-      }
-      text += line;
-    }
-  }
+  CO_TRY_LET(text, co_await in_time(receive_listing(*stream, call.grant.max_output)));
   co_return Answer::of_text(text.empty() ? "[the folder is empty]" : text);
 }
 

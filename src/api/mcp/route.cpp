@@ -1,5 +1,6 @@
 #include "api/mcp/route.h"
 
+#include "api/bearer_key.h"
 #include "api/mcp/protocol.h"
 #include "api/mcp/toolbox.h"
 #include "base/condition.h"
@@ -13,20 +14,12 @@ using namespace mcp;
 // For proxies, and for clients whose patience starts anew with each word of progress.
 constexpr std::chrono::seconds keepalive = 5s;
 
-std::string key_in(const net::Headers& headers) {
-  if (const auto key = headers.get("X-API-KEY")) return std::string(*key);
-  constexpr std::string_view scheme = "bearer ";
-  const auto value = headers.get("Authorization").value_or("");
-  if (!to_lower(value).starts_with(scheme)) return "";
-  return std::string(trim(value.substr(scheme.size())));
-}
-
 Task<Result<Caller>> admit(Services& services, const net::Headers& headers) {
   const auto origin = headers.get("Origin");
   if (origin && !is_own_origin(*origin, services.domain)) {
     co_return fail(Code::forbidden, "a page of {} may not call /mcp", printable(*origin, 256));
   }
-  const std::string key = key_in(headers);
+  const std::string key = api_or_bearer_key(headers);
   if (key.empty()) {
     co_return fail(Code::unauthenticated, "send a project's key, as `Authorization: Bearer KEY`");
   }

@@ -2,6 +2,7 @@
 #include "api/mcp/excerpt.h"
 #include "api/mcp/guest_http.h"
 #include "api/mcp/tool.h"
+#include "api/origin.h"
 #include "api/ports/guest_port.h"
 #include "api/routing.h"
 #include "base/text.h"
@@ -19,9 +20,7 @@ std::string how_to_open(ToolCall& call, const Sandbox& sandbox, uint16_t port,
         "http://127.0.0.1:{1}{2}",
         sandbox.id.str(), port, path);
   }
-  const bool is_secure = call.control.client.is_secure() ||
-                         call.control.client.request().headers.get("X-Forwarded-Proto") == "https";
-  return fmt::format("The user can open {}://{}-{}.{}{}", is_secure ? "https" : "http", port,
+  return fmt::format("The user can open {}://{}-{}.{}{}", scheme_of(call.control.client), port,
                      sandbox.id.str(), call.services().domain, path);
 }
 

@@ -1,5 +1,6 @@
 #include "api/monitoring/metrics_route.h"
 
+#include "api/bearer_key.h"
 #include "api/routing.h"
 #include "control/control.h"
 #include "control/gauges.h"
@@ -7,16 +8,8 @@
 namespace airlock::api {
 namespace {
 
-std::string key_in(const net::Headers& headers) {
-  if (const auto key = headers.get("X-API-KEY")) return std::string(*key);
-  constexpr std::string_view scheme = "Bearer ";
-  const auto value = headers.get("Authorization").value_or("");
-  if (!net::equals_ignoring_case(value.substr(0, scheme.size()), scheme)) return "";
-  return std::string(trim(value.substr(scheme.size())));
-}
-
 Task<Result<void>> answer(control::Control& control, Conversation& client) {
-  const std::string key = key_in(client.request().headers);
+  const std::string key = api_or_bearer_key(client.request().headers);
   if (key.empty()) {
     co_return fail(Code::unauthenticated, "give an API key, in X-API-KEY or as a bearer token");
   }
