@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/program.h"
+#include "model/templates/template.h"
 #include "supervisor/data_directory.h"
 
 namespace airlock::cli {
@@ -39,12 +40,24 @@ Result<void> remove_on_one_filesystem(const std::string& path) {
   return ok();
 }
 
+bool is_cached_asset(std::string_view name) {
+  constexpr size_t digest_length = 12;
+  if (name.ends_with(".draft") || name.ends_with(".old")) name = name.substr(0, name.find('.'));
+  const size_t dash = name.find_last_not_of("0123456789abcdef");
+  return dash != std::string_view::npos && name[dash] == '-' &&
+         name.size() - dash == digest_length + 1 &&
+         (name.substr(0, dash) == "runtime" || is_built_in(name.substr(0, dash)));
+}
+
 Result<void> remove_data(const Layout& layout) {
   TRY(supervisor::take_down(layout));
-  for (const auto& path : {layout.state(), layout.pool(), layout.pool_image(),
-                           layout.pool_image() + ".new", layout.runtimes(), layout.jails()}) {
+  // The pool may be a mount of, or a link to, a disk that has other uses.
+  for (const auto& path :
+       {layout.state(), layout.images(), layout.checkpoints(), layout.vms(), layout.set_aside(),
+        layout.pool_image(), layout.pool_image() + ".new", layout.runtimes(), layout.jails()}) {
     TRY(remove_on_one_filesystem(path));
   }
+  ::rmdir(layout.pool().c_str());
   return ok();
 }
 

@@ -3,7 +3,7 @@
 #include "base/result.h"
 #include "model/layout.h"
 
-// Emptying a data directory: for `airlock uninstall`, and after a restore that has failed.
+// Removing what is Airlock's, and no more: for `airlock uninstall`, and after a failed restore.
 namespace airlock::cli {
 
 // It is there from the start of a restore to its end.
@@ -12,6 +12,9 @@ Result<void> refuse_if_half_restored(const Layout& layout);
 
 // Never goes into another filesystem. A folder that is a mount point is emptied, and stays.
 Result<void> remove_on_one_filesystem(const std::string& path);
+
+// "base-0123456789ab", or a draft of it.
+bool is_cached_asset(std::string_view name);
 
 // Ends the VMs, unmounts the pool and removes all that a server keeps. Hold the server's lock.
 Result<void> remove_data(const Layout& layout);

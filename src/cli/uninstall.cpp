@@ -14,7 +14,6 @@
 #include "cli/client/output.h"
 #include "cli/data_removal.h"
 #include "cli/serve.h"
-#include "model/templates/template.h"
 #include "supervisor/data_directory.h"
 
 namespace airlock::cli {
@@ -22,7 +21,7 @@ namespace {
 
 constexpr auto unit = "airlock.service";
 constexpr auto default_cache = "/var/cache/airlock";
-constexpr auto firecracker_folder = "/usr/local/lib/airlock";
+constexpr auto firecracker_folder = "/usr/local/lib/airlock/firecracker";
 // Beneath the prefix. `cmake --install` writes it, with a path beneath the prefix on each line.
 constexpr auto file_list = "/share/airlock/installed-files";
 
@@ -105,24 +104,21 @@ Result<void> remove_data_directory(const Layout& layout) {
   return ok();
 }
 
-// "base-0123456789ab", or a draft of it.
-bool is_asset(std::string_view name) {
-  constexpr size_t digest_length = 12;
-  name = name.substr(0, name.find('.'));
-  const size_t dash = name.rfind('-');
-  return dash != std::string_view::npos && name.size() - dash == digest_length + 1 &&
-         (name.substr(0, dash) == "runtime" || is_built_in(name.substr(0, dash)));
-}
-
 // The variable may name a folder that has other uses.
 Result<void> remove_assets(const std::string& cache) {
   TRY_LET(names, list_folder(cache));
   for (const auto& name : names) {
-    if (name == ".lock" || is_asset(name)) {
+    if (name == ".lock" || is_cached_asset(name)) {
       TRY(remove_on_one_filesystem(fmt::format("{}/{}", cache, name)));
     }
   }
   remove_if_empty(cache);
+  return ok();
+}
+
+Result<void> remove_firecracker() {
+  TRY(remove_on_one_filesystem(firecracker_folder));
+  remove_if_empty(parent_of(firecracker_folder));
   return ok();
 }
 
@@ -139,6 +135,13 @@ Result<void> remove_installed_files(const std::string& prefix) {
   }
   TRY(remove_on_one_filesystem(prefix + "/share/airlock"));
   return runs_systemd() ? run({"systemctl", "daemon-reload"}) : ok();
+}
+
+// A person may have the name too. Airlock makes its users without a home.
+bool is_own_account(const char* name) {
+  const passwd* user = getpwnam(name);
+  if (user == nullptr) return getgrnam(name) != nullptr;
+  return user->pw_dir == std::string_view("/nonexistent");
 }
 
 Result<void> remove_account(const std::string& name) {
@@ -163,8 +166,7 @@ void plan_folders(Plan& plan, const Layout& layout) {
                     [cache = std::filesystem::absolute(chosen)] { return remove_assets(cache); }});
   }
   if (exists(firecracker_folder)) {
-    plan.push_back({fmt::format("{}: Firecracker", firecracker_folder),
-                    [] { return remove_on_one_filesystem(firecracker_folder); }});
+    plan.push_back({fmt::format("{}: Firecracker", firecracker_folder), remove_firecracker});
   }
 }
 
@@ -180,7 +182,7 @@ Plan make_plan(const Layout& layout) {
   if (has_unit) plan.push_back({fmt::format("the service {}", unit), remove_service});
   plan_folders(plan, layout);
   for (const char* name : {"airlock", "airlock-build"}) {
-    if (getpwnam(name) == nullptr && getgrnam(name) == nullptr) continue;
+    if (!is_own_account(name)) continue;
     plan.push_back(
         {fmt::format("the user and group {}", name), [name] { return remove_account(name); }});
   }
