@@ -34,7 +34,11 @@ Result<Belongings> list_belongings(Connection& copy) {
                              parse_id<CheckpointId>));
   std::set<CheckpointId> pooled(waiting.begin(), waiting.end());
   for (const auto& id : unused) pooled.erase(id);
-  return Belongings{std::move(holdings.objects), std::move(pooled), std::move(runtimes)};
+  TRY_LET(running, copy.query("SELECT COUNT(*) FROM sandboxes WHERE state = 'running' AND "
+                              "wanted <> 'gone' AND companion_of IS NULL",
+                              {}));
+  return Belongings{std::move(holdings.objects), std::move(pooled), std::move(runtimes),
+                    running[0].integer(0)};
 }
 
 }  // namespace airlock::database

@@ -21,6 +21,7 @@ struct Belongings {
   std::vector<std::string> objects;
   std::set<CheckpointId> pooled;  // Those that are not uploaded.
   std::vector<RuntimeId> runtimes;
+  int64_t running = 0;  // Sandboxes. Only a VM has what they did since a checkpoint.
 };
 
 Result<Belongings> list_belongings(Connection& copy);

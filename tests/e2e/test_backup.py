@@ -36,7 +36,12 @@ def test_a_backup_restored_into_an_empty_data_directory_resumes_paused_sandboxes
         await_uploads(old, each)
 
     backup = empty_server.folder / "backup.tar"
-    old.cli("backup", backup, seconds=600)
+    draft = backup.with_suffix(".tar.partial")
+    draft.write_text("another's")
+    assert b"in the way" in old.cli("backup", backup, expect=1).stderr
+    assert draft.read_text() == "another's"
+    draft.unlink()
+    assert b"1 running sandboxes only as of" in old.cli("backup", backup, seconds=600).stderr
     assert backup.stat().st_mode & 0o777 == 0o600
     assert old.output(running, "rm file; echo still here") == "still here\n"
     assert b"there already" in old.cli("backup", backup, expect=1).stderr

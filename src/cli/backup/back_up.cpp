@@ -36,6 +36,12 @@ Result<std::string> write_backup(const Layout& layout, const Settings& settings,
   tell(fmt::format(
       "backed up {}: the database, {} objects, and {} checkpoints that are not uploaded",
       human_size(size), collected.objects, collected.pooled));
+  if (collected.running > 0) {
+    tell(
+        fmt::format("it has {} running sandboxes only as of a checkpoint, if they have one: to "
+                    "keep all that they did, run `airlock stop` first",
+                    collected.running));
+  }
   if (!settings.kms.key_file.empty()) {
     tell(fmt::format("it lacks the key file, and cannot be read without it: keep {} too",
                      settings.kms.key_file));
@@ -61,7 +67,10 @@ Result<std::string> write_to(const std::string& path, const Layout& layout,
                              const Settings& settings) {
   if (path == "-") return write_apart(layout, settings, STDOUT_FILENO);
   const auto draft = path + ".partial";
-  ::unlink(draft.c_str());
+  if (exists(draft)) {
+    return fail(Code::already_exists, "{} is in the way: remove it, unless a backup is writing it",
+                printable(draft));
+  }
   TRY_LET(file, open_file(draft, O_WRONLY | O_CREAT | O_EXCL));
   const OnExit discard([&] { ::unlink(draft.c_str()); });
   TRY_LET(lack, write_apart(layout, settings, file.get()));

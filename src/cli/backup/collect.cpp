@@ -42,8 +42,10 @@ class Collector {
       CO_TRY(co_await add_belongings(belongings));
       if (!std::ranges::includes(missing_before, missing_)) continue;
       CO_TRY(add_files(state));
-      co_return Collected{
-          belongings.objects.size(), belongings.pooled.size(), {missing_.begin(), missing_.end()}};
+      co_return Collected{belongings.objects.size(),
+                          belongings.pooled.size(),
+                          belongings.running,
+                          {missing_.begin(), missing_.end()}};
     }
     co_return fail(Code::unavailable,
                    "the server removes data faster than it can be copied: back up to a faster "

@@ -10,6 +10,7 @@ namespace airlock::cli {
 struct Collected {
   size_t objects = 0;
   size_t pooled = 0;
+  int64_t running = 0;               // Sandboxes, whose present it lacks.
   std::vector<std::string> missing;  // The database has them, and the store or the pool does not.
 };
 

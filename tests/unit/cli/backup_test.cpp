@@ -135,7 +135,9 @@ TEST_F(Backup, TakesFromThePoolOnlyWhatASandboxCannotDoWithout) {
                            memory_mib, disk_mib, started_at, epoch)
     SELECT column1, column1, column2, column3, column3, 'p', 't', 1, 1, 1, 0, 1 FROM (VALUES
       ('a', 'a2', 'running'), ('b', 'b2', 'running'), ('c', 'c2', 'paused'));)");
-  EXPECT_THAT(must(take()).missing,
+  const Collected collected = must(take());
+  EXPECT_EQ(collected.running, 2);
+  EXPECT_THAT(collected.missing,
               ElementsAre("pool/checkpoints/b2", "pool/checkpoints/c1", "pool/checkpoints/c2"));
   EXPECT_EQ(must(live->query("SELECT head FROM sandboxes WHERE id = 'a'", {}))[0].text(0), "a2");
 }
