@@ -266,7 +266,7 @@ def test_looking_at_a_paused_sandbox_does_not_wake_it(page, server):
     expect(page.get_by_role("region", name="Events")).to_contain_text("paused")
     state = server.state(sandbox)
     assert (state["state"], state["wakesOnAccess"]) == ("paused", True)
-    assert "resumed" not in server.events(sandbox)
+    assert "resuming" not in server.events(sandbox)
     server.kill(sandbox)
 
 
