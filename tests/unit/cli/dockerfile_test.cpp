@@ -189,6 +189,8 @@ TEST(IgnoreRules, FollowDockersRules) {
       {"**.log", {"a.log", "d/a.log"}, {"d/a"}},
       {"/a/\n./b/../c", {"a", "a/x", "c"}, {"b", "x/a"}},
       {"# old Mac\ra\rb", {"a", "b"}, {"c"}},
+      {"keys\\a.env\r\nlogs\\*.txt", {"keys/a.env", "logs/b.txt", "logs*.txt"}, {"keys/b", "logs"}},
+      {"\\*\na/\\?", {"*", "a/?"}, {"b", "a/b"}},
       {"a/**", {"a/b", "a/b/c"}, {"a"}},
       {"a/**/z", {"a/z", "a/b/c/z/y"}, {"a/b", "z"}},
       {"*/t?p[0-9]\n[^a-x]", {"a/tmp1", "z"}, {"tmp1", "a/b/tmp1", "b"}},

@@ -63,6 +63,16 @@ Names pattern_of(std::string_view text) {
   return pattern;
 }
 
+// On Windows a backslash after a name leads into a folder, and elsewhere it is an escape. Both
+// readings count, so that what was meant to stay out does.
+std::string as_on_windows(std::string_view text) {
+  std::string path(text);
+  for (size_t at = 1; at < path.size(); ++at) {
+    if (path[at] == '\\' && path[at - 1] != '/') path[at] = '/';
+  }
+  return path;
+}
+
 }  // namespace
 
 Names names_along(std::string_view path) {
@@ -91,9 +101,13 @@ Result<IgnoreRules> IgnoreRules::parse(std::string_view bytes) {
     line = trim(line);
     if (line == "!") return fail(Code::invalid_argument, "line {}: ! needs a pattern", number);
     const bool restores = line.starts_with('!');
-    Names pattern = pattern_of(trim(line.substr(restores ? 1 : 0)));
+    line = trim(line.substr(restores ? 1 : 0));
+    Names pattern = pattern_of(line);
     if (std::ranges::any_of(pattern, has_open_bracket)) {
       return fail(Code::invalid_argument, "line {}: a closing ] is missing", number);
+    }
+    if (Names other = pattern_of(as_on_windows(line)); other != pattern && !other.empty()) {
+      rules.rules_.push_back({std::move(other), restores});
     }
     if (!pattern.empty()) rules.rules_.push_back({std::move(pattern), restores});
   }
