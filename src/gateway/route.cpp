@@ -2,7 +2,6 @@
 
 #include "gateway/sockets.h"
 #include "gateway/socks.h"
-#include "model/egress/private_addresses.h"
 #include "model/egress/review.h"
 
 namespace airlock::gateway {

@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "model/egress/private_addresses.h"
 #include "net/address.h"
 
 namespace airlock::gateway {
