@@ -18,12 +18,12 @@ build_packages() {
     libarchive-dev libcli11-dev libexpected-dev libfmt-dev libnghttp2-dev libprotobuf-dev \
     libseccomp-dev libsqlite3-dev libssl-dev libtomlplusplus-dev zlib1g-dev \
     libidn2-dev libldns-dev libnftables-dev libpq-dev libpugixml-dev \
-    mmdebstrap debian-archive-keyring gpg
+    mmdebstrap debian-archive-keyring gpg mount passwd
 }
 
 run_packages() {
   echo mmdebstrap debian-archive-keyring gpg e2fsprogs btrfs-progs zstd xz-utils cpio kmod \
-    curl ca-certificates iproute2 openssl python3
+    curl ca-certificates iproute2 openssl python3 mount passwd
 }
 
 deb_packages() { echo dpkg-dev; }
