@@ -38,7 +38,9 @@ unpack_xterm() {
   if [[ -e $cache/xterm ]]; then return; fi
   install -d -m 755 "$cache"
   draft=$(mktemp -d "$cache/xterm.XXXXXX")
-  mmdebstrap --quiet --mode=chrootless --variant=extract --include=node-xterm trixie "$draft" ||
+  # Nothing is installed or run, so the warning against this mode as root does not apply.
+  mmdebstrap --quiet --mode=chrootless --skip=check/chrootless --variant=extract \
+    --include=node-xterm trixie "$draft" ||
     { rm -rf "$draft" && die "cannot download node-xterm from Debian 13"; }
   chmod 755 "$draft"
   # Another script may have been quicker.
