@@ -130,6 +130,12 @@ Result<std::optional<size_t>> query_choice(const net::Query& query, std::string_
   return fail(Code::invalid_argument, "{} must be one of {}", name, join(choices, ", "));
 }
 
+Result<CheckpointId> checkpoint_id(std::string_view text) {
+  auto id = CheckpointId::parse(text);
+  if (!id) id.error().code = Code::not_found;
+  return id;
+}
+
 Result<SandboxId> sandbox_id(std::string_view text) {
   auto id = SandboxId::parse(text);
   if (!id) return fail(Code::not_found, "sandbox \"{}\" was not found", printable(text, 64));

@@ -47,6 +47,7 @@ Result<std::optional<size_t>> query_choice(const net::Query& query, std::string_
 
 // Text that is no id names no sandbox, so that is Code::not_found.
 Result<SandboxId> sandbox_id(std::string_view text);
+Result<CheckpointId> checkpoint_id(std::string_view text);
 
 // In lower case, without parameters.
 std::string media_type_of(const net::Headers& headers);

@@ -347,6 +347,8 @@ class CommandLine : public WordParser {
     add_id(fork);
     fork.add_option("-n,--count", fork_.count, "How many, up to 100; default: 1")->type_name("N");
     add_timeout(fork, fork_.timeout_seconds, "End each after this long; default: never");
+    fork.add_option("--from", fork_.checkpoint, "One of its checkpoints; default: its present")
+        ->type_name("CHECKPOINT");
     fork.add_flag("--inherit-secrets", fork_.inherit_secrets,
                   "Let each use the original's secrets");
   }

@@ -19,15 +19,6 @@ namespace {
 
 using database::Connection;
 
-Result<Checkpoint> find_restorable(Connection& db, const Sandbox& sandbox, const CheckpointId& id) {
-  TRY_LET(all, database::list_restorable(db, sandbox));
-  const auto found = std::ranges::find(all, id, &Checkpoint::id);
-  if (found != all.end()) return *found;
-  return fail(Code::not_found,
-              "sandbox {} has no checkpoint {}: it is another's, or was deleted or thinned out",
-              sandbox.id.str(), id.str());
-}
-
 Result<void> check_room_for_manual(Connection& db, const SandboxId& id, uint64_t budget) {
   TRY_LET(history, database::list_history(db, id));
   std::erase_if(history, [](const Checkpoint& each) { return each.cause != Cause::manual; });

@@ -1,5 +1,7 @@
 #include "control/lookups.h"
 
+#include <algorithm>
+
 #include "database/accounts.h"
 #include "database/checkpoints.h"
 #include "database/nodes.h"
@@ -47,6 +49,15 @@ Result<void> require_open_node(database::Connection& db, const NodeId& id) {
   if (is_open) return ok();
   return fail(Code::unavailable, "node {} (it is draining or lost){}", id.str(),
               node::out_of_reach);
+}
+
+Result<Checkpoint> find_restorable(Connection& db, const Sandbox& sandbox, const CheckpointId& id) {
+  TRY_LET(all, database::list_restorable(db, sandbox));
+  const auto found = std::ranges::find(all, id, &Checkpoint::id);
+  if (found != all.end()) return *found;
+  return fail(Code::not_found,
+              "sandbox {} has no checkpoint {}: it is another's, or was deleted or thinned out",
+              sandbox.id.str(), id.str());
 }
 
 Result<Checkpoint> require_ready(Connection& db, const CheckpointId& id) {

@@ -22,6 +22,8 @@ Result<Sandbox> find_own_live(database::Connection& db, const ProjectId& project
 Result<void> require_open_node(database::Connection& db, const NodeId& id);
 
 Result<Checkpoint> require_ready(database::Connection& db, const CheckpointId& id);
+Result<Checkpoint> find_restorable(database::Connection& db, const Sandbox& sandbox,
+                                   const CheckpointId& id);
 
 // Without a namespace or the default tag, and in lower case: `e2bdev/base:default` is `base`.
 std::string plain_template_name(std::string_view name);

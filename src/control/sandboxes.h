@@ -57,7 +57,8 @@ struct ForkSandbox {
   size_t count = 1;
   std::optional<std::chrono::seconds> timeout;  // Of each child. None: no deadline.
   bool inherit_secrets = false;
-  std::string who;  // For the audit log.
+  std::string who;                   // For the audit log.
+  std::optional<CheckpointId> from;  // One of the source's. None: its present.
 };
 
 // The end of the message of a resume that is refused because the guest hung before its pause.

@@ -18,6 +18,7 @@
 #include "database/secrets.h"
 #include "database/templates.h"
 #include "model/egress/policy_json.h"
+#include "vault/keyring.h"
 
 namespace airlock::control {
 namespace {
@@ -142,6 +143,15 @@ Result<void> record_children(Connection& db, const Sandbox& source,
   return database::charge_creates(db, source.project, children.size(), children.front().started_at);
 }
 
+Task<Result<CheckpointId>> origin_of_forks(const Parts& parts, const Sandbox& source,
+                                           std::optional<CheckpointId> named) {
+  if (!named) co_return co_await parts.present_of(source, Contents::full, Cause::fork);
+  CO_TRY(parts.keyring->refuse_if_revoked(source.project));
+  CO_TRY(co_await parts.database->read(
+      [&](Connection& db) { return find_restorable(db, source, *named); }));
+  co_return *named;
+}
+
 }  // namespace
 
 Task<Result<Sandbox>> Sandboxes::create(ProjectId project, CreateSandbox request) {
@@ -187,7 +197,7 @@ Task<Result<std::vector<Result<Sandbox>>>> Sandboxes::fork(ProjectId project, Sa
   CO_TRY(co_await parts_.database->read([&](Connection& db) {
     return database::check_room_for(db, project, request.count, source.shape);
   }));
-  CO_TRY_LET(checkpoint, co_await parts_.present_of(source, Contents::full, Cause::fork));
+  CO_TRY_LET(checkpoint, co_await origin_of_forks(parts_, source, request.from));
 
   const Template original{.id = source.template_id,
                           .shape = source.shape,

@@ -75,6 +75,25 @@ def test_forks_share_a_past_and_have_their_own_identity_clock_and_randomness(ser
         server.cli("rm", *children)
 
 
+def test_a_fork_of_an_earlier_checkpoint_leaves_the_present_and_outlives_it(server, create):
+    source, other = create().sandbox_id, create().sandbox_id
+    write(server, source, "then")
+    earlier = server.checkpoint(source)
+    write(server, source, "now")
+    server.checkpoint(source)
+    foreign = server.api("POST", f"/airlock/v1/sandboxes/{other}/fork", {"checkpointID": earlier})
+    assert "has no checkpoint" in foreign.expect(404).json["message"]
+
+    child = line_of(server.cli("fork", source, "--from", earlier))
+    try:
+        assert server.output(source, READ) == "now\n" * 2
+        assert "fork" not in [each["cause"] for each in server.checkpoints(source)]
+        server.kill(source)
+        assert server.output(child, READ) == "then\n" * 2
+    finally:
+        server.kill(child)
+
+
 @pytest.mark.parametrize("count", [5, pytest.param(100, marks=pytest.mark.soak)])
 def test_output_that_is_streamed_across_checkpoints_arrives_whole(server, create, count):
     sandbox = create().sandbox_id

@@ -25,8 +25,9 @@ const CAUSES = {
   build: "Built",
 };
 
-export async function fork(id) {
-  const [{ sandbox, error }] = await api("POST", `/airlock/v1/sandboxes/${id}/fork`, {});
+export async function fork(id, checkpointID) {
+  const path = `/airlock/v1/sandboxes/${id}/fork`;
+  const [{ sandbox, error }] = await api("POST", path, { checkpointID });
   if (error) throw new Error(error.message);
   toast(["Forked as ", sandboxLink(sandbox.sandboxID)]);
 }
@@ -88,6 +89,7 @@ function entry(context, checkpoint, done) {
     ),
     actions(
       !isHead && button("Delete", () => remove(context, checkpoint, done), "quiet"),
+      button("Fork", () => fork(context.id, checkpointID)),
       button("Roll back", () => rollBack(context, checkpoint, done)),
     ),
   );

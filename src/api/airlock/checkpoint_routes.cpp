@@ -51,12 +51,6 @@ json::object state_json(const SandboxDetail& detail, WallTime now) {
       {"trouble", text_or_null(sandbox.trouble)}};
 }
 
-Result<CheckpointId> checkpoint_id(std::string_view text) {
-  auto id = CheckpointId::parse(text);
-  if (!id) id.error().code = Code::not_found;
-  return id;
-}
-
 }  // namespace
 
 Task<Result<void>> get_sandbox_state(ControlCall& call) {

@@ -15,13 +15,18 @@ json::object snapshot_json(const Snapshot& snapshot) {
 
 Task<Result<void>> fork(ControlCall& call, std::optional<std::chrono::seconds> default_timeout) {
   CO_TRY_LET(id, sandbox_id(call.captures[0]));
-  CO_TRY_LET(body, co_await call.read_body({"count", "timeout", "inheritSecrets"}));
+  CO_TRY_LET(body, co_await call.read_body({"count", "timeout", "inheritSecrets", "checkpointID"}));
   Fields fields(body);
-  const control::ForkSandbox request{
+  control::ForkSandbox request{
       static_cast<size_t>(fields.integer("count", 1, max_forks_at_once).value_or(1)),
       fields.has("timeout") ? read_duration(fields, "timeout") : default_timeout,
       fields.boolean("inheritSecrets").value_or(false), call.caller.name};
+  const auto from = fields.string("checkpointID");
   CO_TRY(fields.check());
+  if (from) {
+    CO_TRY_LET(checkpoint, checkpoint_id(*from));
+    request.from = checkpoint;
+  }
 
   // Nobody would know the ids of children whose client has left.
   CO_TRY_LET(children, co_await call.client.while_present(

@@ -88,6 +88,7 @@ Result<int> fork_sandbox(const Layout& layout, const std::string& id, const Fork
   json::object body{{"count", options.count}};
   if (options.timeout_seconds) body["timeout"] = *options.timeout_seconds;
   if (options.inherit_secrets) body["inheritSecrets"] = true;
+  if (options.checkpoint) body["checkpointID"] = *options.checkpoint;
   TRY_LET(reply, run_loop(post(Remote::for_project(layout), id, "/airlock/v1/sandboxes/{}/fork",
                                std::move(body), "forking")));
   TRY_LET(entries, as_list(std::move(reply)));

@@ -54,6 +54,7 @@ struct ForkOptions {
   int64_t count = 1;
   std::optional<int64_t> timeout_seconds;
   bool inherit_secrets = false;
+  std::optional<std::string> checkpoint;
 };
 
 struct BuildOptions {

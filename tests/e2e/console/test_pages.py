@@ -176,11 +176,11 @@ def test_a_command_runs_in_the_terminal_and_is_rolled_back(page, server, own):
     assert server.output(own, "cat state") == "before\n"
     expect(page.get_by_role("listitem").filter(has_text="Before a rollback")).to_be_visible()
 
-    click(page, "Fork from here")
+    click(page.get_by_role("listitem").filter(has_text="Before a rollback"), "Fork")
     page.get_by_role("status").get_by_role("link").click()
     expect(page).not_to_have_url(re.compile(own))
     child = page.url.rsplit("/", 1)[1]
-    assert server.output(child, "cat state") == "before\n"
+    assert server.output(child, "cat state") == "after\n"
     click(page, "Delete")
     confirm(page, "Delete")
     assert child not in server.sandboxes()
