@@ -76,7 +76,7 @@ class LinkedControl final : public RemoteControl, private node::Catalogue {
                                  std::vector<NamedChunk> chunks) override {
     return result_of<void>(call(request_for("record_pack", archive, pack, bytes, chunks)));
   }
-  Task<Result<void>> complete(CheckpointId archive, std::vector<std::string> packs,
+  Task<Result<void>> complete(ArchiveName archive, std::vector<std::string> packs,
                               uint64_t manifest_bytes) override {
     return result_of<void>(call(request_for("complete", archive, packs, manifest_bytes)));
   }

@@ -39,6 +39,23 @@ auto as_holder(const NodeId& node, const CheckpointId& archive, Job job) {
   };
 }
 
+// A job that records an object which has been put, if that is still wanted. Gives whether it was:
+// a failure would undo the note that it has to be removed.
+template <class Object, class Job>
+auto unless_late(Object object, Job job) {
+  return [object = std::move(object), job = std::move(job)](Connection& db) -> Result<bool> {
+    TRY_LET(is_late, database::discard_if_late(db, object));
+    if (!is_late) TRY(job(db));
+    return !is_late;
+  };
+}
+
+Task<Result<void>> require_wanted(Task<Result<bool>> recording) {
+  CO_TRY_LET(was_wanted, co_await std::move(recording));
+  if (!was_wanted) co_return fail(Code::not_found, "it was deleted while it was being uploaded");
+  co_return ok();
+}
+
 }  // namespace
 
 Task<Result<void>> Desk::confirm(SandboxId id, Epoch epoch) {
@@ -121,18 +138,19 @@ Task<Result<void>> Desk::announce_pack(CheckpointId archive, std::string pack) {
 
 Task<Result<void>> Desk::record_pack(CheckpointId archive, std::string pack, uint64_t bytes,
                                      std::vector<NamedChunk> chunks) {
-  return parts_.database->write_unsynced(
-      as_holder(node_, archive, [=, chunks = std::move(chunks)](Connection& db) {
-        return database::record_pack(db, archive, pack, bytes, chunks);
-      }));
+  const auto job = as_holder(node_, archive, [=, chunks = std::move(chunks)](Connection& db) {
+    return database::record_pack(db, archive, pack, bytes, chunks);
+  });
+  return require_wanted(parts_.database->write_unsynced(unless_late(pack, job)));
 }
 
-Task<Result<void>> Desk::complete(CheckpointId archive, std::vector<std::string> packs,
+Task<Result<void>> Desk::complete(ArchiveName archive, std::vector<std::string> packs,
                                   uint64_t manifest_bytes) {
-  return parts_.database->write(as_holder(
-      node_, archive, [=, packs = std::move(packs), now = parts_.options.now()](Connection& db) {
-        return database::complete_archive(db, archive, packs, manifest_bytes, now);
-      }));
+  const auto job = as_holder(
+      node_, archive.id, [=, packs = std::move(packs), now = parts_.options.now()](Connection& db) {
+        return database::complete_archive(db, archive.id, packs, manifest_bytes, now);
+      });
+  return require_wanted(parts_.database->write(unless_late(archive, job)));
 }
 
 Task<Result<void>> Desk::report_damage(std::string pack) {

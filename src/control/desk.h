@@ -34,7 +34,7 @@ class Desk final : public node::Listener, public node::Catalogue {
   Task<Result<void>> announce_pack(CheckpointId archive, std::string pack) override;
   Task<Result<void>> record_pack(CheckpointId archive, std::string pack, uint64_t bytes,
                                  std::vector<NamedChunk> chunks) override;
-  Task<Result<void>> complete(CheckpointId archive, std::vector<std::string> packs,
+  Task<Result<void>> complete(ArchiveName archive, std::vector<std::string> packs,
                               uint64_t manifest_bytes) override;
   Task<Result<void>> report_damage(std::string pack) override;
   Task<Result<std::vector<CheckpointId>>> list_evictable() override;

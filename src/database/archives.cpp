@@ -32,12 +32,20 @@ Result<void> add_sent(Connection& db, const CheckpointId& archive, uint64_t byte
                     {archive.str(), static_cast<int64_t>(bytes)});
 }
 
+Result<void> discard(Connection& db, const std::string& key) {
+  return db.execute("INSERT INTO garbage (key) VALUES ($1) ON CONFLICT DO NOTHING", {key});
+}
+
 Result<void> discard(Connection& db, const Result<Rows>& keys) {
   TRY(keys);
-  for (const Row& row : *keys) {
-    TRY(db.execute("INSERT INTO garbage (key) VALUES ($1) ON CONFLICT DO NOTHING", {row.text(0)}));
-  }
+  for (const Row& row : *keys) TRY(discard(db, row.text(0)));
   return ok();
+}
+
+Result<bool> discard_unless(Connection& db, const Result<Rows>& record, const std::string& key) {
+  TRY(record);
+  if (record->empty()) TRY(discard(db, key));
+  return record->empty();
 }
 
 }  // namespace
@@ -214,6 +222,15 @@ Result<std::vector<std::string>> collect_garbage(Connection& db, const Unreferen
 
 Result<void> record_removed(Connection& db, const std::string& key) {
   return db.execute("DELETE FROM garbage WHERE key = $1", {key});
+}
+
+Result<bool> discard_if_late(Connection& db, const std::string& pack) {
+  return discard_unless(db, db.query("SELECT 1 FROM packs WHERE key = $1", {pack}), pack);
+}
+
+Result<bool> discard_if_late(Connection& db, const ArchiveName& manifest) {
+  return discard_unless(db, db.query("SELECT 1 FROM archives WHERE id = $1", {manifest.id.str()}),
+                        manifest.manifest_key());
 }
 
 }  // namespace airlock::database

@@ -47,4 +47,9 @@ Result<Unreferenced> find_unreferenced(Connection& db);
 Result<std::vector<std::string>> collect_garbage(Connection& db, const Unreferenced& found);
 Result<void> record_removed(Connection& db, const std::string& key);
 
+// Of an object that has just been put. If it was collected meanwhile, its removal may have reached
+// the store first, so it is made garbage again. Gives whether it was.
+Result<bool> discard_if_late(Connection& db, const std::string& pack);
+Result<bool> discard_if_late(Connection& db, const ArchiveName& manifest);
+
 }  // namespace airlock::database

@@ -64,7 +64,7 @@ class Catalogue {
                                          std::vector<NamedChunk> chunks) = 0;
 
   // Once its manifest is stored. It lets go of all packs but these.
-  virtual Task<Result<void>> complete(CheckpointId archive, std::vector<std::string> packs,
+  virtual Task<Result<void>> complete(ArchiveName archive, std::vector<std::string> packs,
                                       uint64_t manifest_bytes) = 0;
 
   // No later upload relies on the pack.

@@ -175,6 +175,7 @@ class FakeNode : public node::Service, private node::ArchiveService {
   std::optional<Error> checkpoint_failure;
   int destroys_to_fail = 0;
   bool list_fails = false;
+  std::vector<std::string> removed_objects;
   bool guests_answer = true;
   node::Catalogue* catalogue = nullptr;  // With one, it uploads to `stored`.
   std::function<void(const std::string&)> at = [](const std::string&) {};
@@ -186,12 +187,15 @@ class FakeNode : public node::Service, private node::ArchiveService {
       co_return fail(Code::not_found, "it has no files");
     stored[id] = kept.at(id);
     CO_TRY(co_await catalogue->begin({id, job.access.project}, std::nullopt, {}));
-    co_return co_await catalogue->complete(id, {}, 1);
+    co_return co_await catalogue->complete({id, job.access.project}, {}, 1);
   }
   Task<Result<void>> verify(CheckpointId id, node::ArchiveAccess) override {
     co_return stored.contains(id) ? ok() : fail(Code::not_found, "the store has lost it");
   }
-  Task<Result<void>> remove_object(std::string) override { co_return ok(); }
+  Task<Result<void>> remove_object(std::string key) override {
+    removed_objects.push_back(std::move(key));
+    co_return ok();
+  }
 
   std::map<CheckpointId, int> own_store_;
   std::map<SandboxId, int> last_kept_;

@@ -85,7 +85,7 @@ class Uploader {
         [&] { return storage::seal_inventory(keys_, source_.archive, inventory_); });
     const size_t size = sealed.size();
     CO_TRY(co_await depot_.store->put(source_.archive.manifest_key(), std::move(sealed)));
-    co_return co_await depot_.catalogue->complete(source_.archive.id, inventory_.packs, size);
+    co_return co_await depot_.catalogue->complete(source_.archive, inventory_.packs, size);
   }
 
  private:

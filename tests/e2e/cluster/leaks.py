@@ -46,4 +46,5 @@ def check_nothing_leaks(cluster):
         assert names <= needed, f"checkpoints are left on {node}"
 
     objects = stored_objects(cluster.store, f"{OBJECTS}projects")
-    assert objects <= set(query(NEEDED_OBJECTS)), "objects are left in the store"
+    left = objects - set(query(NEEDED_OBJECTS))
+    assert not left, f"objects are left in the store: {sorted(left)}"

@@ -86,7 +86,7 @@ CLUSTER_TEST(ALostNodesSandboxComesBackFromItsUploadAndTheLoserIsFenced) {
   EXPECT_THAT(back.crashes.last_reason, HasSubstr("after " + to_rfc3339(kept.taken_at)));
   RemoteControl& control = rig.a.member->control();
   EXPECT_THAT(co_await control.confirm(made.id, made.epoch), FailsWith(Code::gone, "epoch"));
-  EXPECT_THAT(co_await control.catalogue().complete(kept.id, {}, 1),
+  EXPECT_THAT(co_await control.catalogue().complete({kept.id, kept.project}, {}, 1),
               FailsWith(Code::forbidden, "lost"));
 
   // News makes it renew. It gets no lease while it has the old copy.
@@ -153,6 +153,17 @@ ASYNC_TEST(Roster, GivesTheLastNodesTheirTimeWhenAPartitionHeals) {
   }
   EXPECT_GT(steady_now() - healed, lease);
   EXPECT_THAT(roster.all(), testing::ElementsAre(nodes[0]));
+}
+
+CLUSTER_TEST(AManifestThatArrivesAfterItsArchiveWasCollectedIsRemoved) {
+  const ArchiveName late{CheckpointId::generate(), rig.project};
+  EXPECT_THAT(co_await rig.a.catalogue->complete(late, {}, 1),
+              FailsWith(Code::not_found, "deleted while"));
+  co_await until([&] {
+    return std::ranges::count(rig.a.removed_objects, late.manifest_key()) +
+               std::ranges::count(rig.b.removed_objects, late.manifest_key()) >
+           0;
+  });
 }
 
 CLUSTER_TEST(ANodeGetsKeysAndSecretsOnlyForItsOwnSandboxes) {

@@ -314,6 +314,23 @@ TEST_F(Contract, APackOutlivesItsCheckpointWhileAnUploadMayReferToIt) {
   EXPECT_THAT(collected_packs(), ElementsAre("shared"));
 }
 
+TEST_F(Contract, ObjectsThatArriveAfterTheirRemovalAreRemovedAgain) {
+  const ArchiveName archive{take(run("a")), project.id};
+  const std::string pack = "on its way";
+  must(begin_archive(db, archive, std::nullopt, noon));
+  must(announce_pack(db, archive.id, pack));
+  EXPECT_FALSE(must(discard_if_late(db, pack)));
+  EXPECT_FALSE(must(discard_if_late(db, archive)));
+  EXPECT_THAT(must(collect_garbage(db, {})), IsEmpty());
+
+  must(mark_deleting(db, archive.id));
+  EXPECT_THAT(collected_packs(), ElementsAre(pack));
+  EXPECT_TRUE(must(discard_if_late(db, pack)));
+  EXPECT_TRUE(must(discard_if_late(db, archive)));
+  EXPECT_THAT(must(collect_garbage(db, {})),
+              testing::UnorderedElementsAre(pack, archive.manifest_key()));
+}
+
 TEST_F(Contract, APackThatIsPinnedAfterItWasFoundUnreferencedStays) {
   const SandboxId id = run("a");
   const CheckpointId first = take(id);
