@@ -9,6 +9,7 @@ if ((EUID == 0)); then
 else
   cache=${XDG_CACHE_HOME:-$HOME/.cache}/airlock
 fi
+# shellcheck disable=SC2034  # Not every script has a use for the cache.
 readonly checkout cache
 
 say() { printf '\n==> %s\n' "$*"; }

@@ -65,7 +65,9 @@ def test_a_source_that_no_build_compiles_is_a_failure(tmp_path):
 def test_a_precompiled_header_is_left_out_so_that_a_missing_include_is_found(tmp_path):
     header, precompiled = tmp_path / "common.h", tmp_path / "common.pch"
     header.write_text("using Shared = int;\n")
-    subprocess.run(["clang++-19", "-std=c++20", "-xc++-header", header, "-o", precompiled], check=True)
+    subprocess.run(
+        ["clang++-19", "-std=c++20", "-xc++-header", header, "-o", precompiled], check=True
+    )
     flags = f"-include-pch {precompiled}"
     assert tidy(tmp_path / "clean", flags=flags)[0] == 0
     status, output = tidy(tmp_path / "lacking", {"a.cpp": "Shared number;\n"}, flags)
