@@ -228,6 +228,14 @@ Task<Result<void>> Node::provide_vm(Held& held, const StartSandbox& sandbox) {
     }
     ++pool_misses_;
   }
+  if (!blueprint.machine.origin) {
+    const auto booted = co_await launch(held, sandbox, blueprint);
+    if (booted || held.doomed || !held.instance->death()) co_return booted;
+    // An emulated guest has been seen to reset before its kernel printed a word.
+    log::warn("sandbox {} is booted once more: {}", sandbox.id.str(), booted.error().message);
+    CO_TRY(co_await held.instance->destroy());
+    blueprint.machine.id = VmId::generate();
+  }
   co_return co_await launch(held, sandbox, std::move(blueprint));
 }
 

@@ -8,7 +8,7 @@ import pytest
 from support.envd import Envd
 from support.http import BROKEN_CONNECTION
 from support.sdk import run
-from support.waiting import in_background, patience, wait_for
+from support.waiting import eventually, in_background, patience, wait_for
 
 
 def by_the_api(server, vm):
@@ -54,3 +54,28 @@ def test_warm_vms_that_died_are_replaced_and_never_handed_out(start_server):
     sandbox = server.create()
     assert server.output(sandbox, "echo alive") == "alive\n"
     server.assert_holds_only([sandbox])
+
+
+def test_a_vm_that_dies_as_it_boots_is_booted_once_more(server, create):
+    source = create().sandbox_id
+    server.output(source, "echo kept >file")
+    disk = server.checkpoint(source, memory=False)
+    before = server.vm_ids()
+
+    def find_booting():
+        """A warm VM has an origin, and a gateway is started after its VMM."""
+        new = map(server.vm, server.vm_ids() - before)
+        booting = [vm for vm in new if '"origin"' not in (vm.folder / "record.json").read_text()]
+        assert booting
+        assert server.gateway_of(booting[0])
+        return booting[0]
+
+    forking = in_background(server.cli, "fork", source, "--from", disk)
+    first = eventually(find_booting)
+    os.kill(first.pid, signal.SIGKILL)
+    child = forking.result(patience(120)).stdout.decode().strip()
+    try:
+        assert server.output(child, "cat file") == "kept\n"
+        assert server.vm_of(child).id != first.id
+    finally:
+        server.kill(child)
