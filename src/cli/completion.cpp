@@ -83,9 +83,10 @@ Completion complete(const Grammar& grammar, const std::vector<std::string>& word
     if (awaiting != nullptr) {
       if (awaiting->names.back() == "--data-dir") completion.data_dir = word;
       awaiting = nullptr;
-    } else if (word == "--") {
-      return {};
-    } else if (word.starts_with('-')) {
+      continue;
+    }
+    if (word == "--") return {};
+    if (word.starts_with('-')) {
       const Parameter* option = find_option(*command, word);
       if (option != nullptr && option->max_values > 0) awaiting = option;
     } else if (inner != command->commands.end()) {

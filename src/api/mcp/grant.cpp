@@ -91,11 +91,13 @@ Result<Grant> Grant::parse(const net::Query& query, const egress::Groups& groups
 
 std::string Grant::describe() const {
   std::vector<std::string> rules;
+  rules.reserve(network.allow.size());
   for (const auto& rule : network.allow) rules.push_back(to_text(rule));
   std::string text = network.open    ? "Sandboxes can reach the internet."
                      : rules.empty() ? "Sandboxes have no network, so nothing can be downloaded."
                                      : "Sandboxes can reach only: " + join(rules, "; ") + ".";
   std::vector<std::string> names;
+  names.reserve(secrets.size());
   for (const auto& secret : secrets) names.push_back(secret.typed);
   if (!names.empty()) {
     text += fmt::format(

@@ -124,7 +124,7 @@ Result<Settings> choose_settings(const Layout& layout, const ServeOptions& optio
                                  const std::optional<std::string>& backed_up) {
   if (!backed_up || !settings_files(layout, options).empty())
     return gather_settings(layout, options);
-  const auto settings = parse_settings(*backed_up);
+  auto settings = parse_settings(*backed_up);
   if (!settings) return wrap(settings.error(), "the backup's {}", settings_member);
   // Two servers on one store would each remove objects that the other needs.
   if (!settings->object_store.empty()) {
@@ -202,7 +202,7 @@ Result<void> restore(const Layout& named, const ServeOptions& options, const std
   TRY(replace_file(restore_mark(layout), "", 0644, Durability::survives_power_loss));
   TRY(remove_data(layout));
 
-  const auto filled = fill(layout, account, options, *backup);
+  auto filled = fill(layout, account, options, *backup);
   if (!filled) {
     if (remove_data(layout)) std::ignore = release_data_directory(layout);
     return filled;

@@ -1,6 +1,7 @@
 #include "cli/client/workspace/gitignore.h"
 
 #include <algorithm>
+#include <ranges>
 #include <span>
 
 #include "base/text.h"
@@ -85,9 +86,9 @@ GitIgnore GitIgnore::inside(std::string name) const {
 bool GitIgnore::ignores(const std::string& name, bool is_folder) const {
   std::vector<std::string> path = place_;
   path.push_back(name);
-  for (auto file = files_.rbegin(); file != files_.rend(); ++file) {
-    const auto beneath = std::span(path).subspan((*file)->depth);
-    const auto& rules = (*file)->rules;
+  for (const auto& file : std::views::reverse(files_)) {
+    const auto beneath = std::span(path).subspan(file->depth);
+    const auto& rules = file->rules;
     const auto last = std::find_if(rules.rbegin(), rules.rend(), [&](const Rule& rule) {
       if (rule.only_folders && !is_folder) return false;
       return rule.at_any_depth ? name_matches(rule.pattern[0], name)
