@@ -6,25 +6,25 @@ readonly python=$tools/python
 readonly python_old_sdk=$tools/python-old-sdk
 readonly javascript=$checkout/tests/e2e/js
 
+# pip_install FOLDER ARGUMENT...: into that virtual environment, which is made if it is missing.
+pip_install() {
+  "$1/bin/python" -m pip --version &>/dev/null || python3 -m venv --clear "$1"
+  "$1/bin/python" -m pip install --quiet --disable-pip-version-check "${@:2}"
+}
+
 # virtual_environment FOLDER REQUIREMENT...
 virtual_environment() {
-  "$1/bin/python" -m pip --version &>/dev/null || python3 -m venv --clear "$1"
-  "$1/bin/python" -m pip install --quiet --disable-pip-version-check --upgrade \
-    --requirement "$checkout/tests/requirements.txt" "${@:2}"
+  pip_install "$1" --upgrade --requirement "$checkout/tests/requirements.txt" "${@:2}"
 }
 
 install_python() { virtual_environment "$python" e2b e2b-code-interpreter mcp playwright==1.65.2; }
 
 # In an environment of its own, as it brings plugins that pytest would load for every suite.
-install_schemathesis() {
-  local folder=$tools/schemathesis
-  "$folder/bin/python" -m pip --version &>/dev/null || python3 -m venv --clear "$folder"
-  "$folder/bin/python" -m pip install --quiet --disable-pip-version-check schemathesis==4.32.5
-}
+install_schemathesis() { pip_install "$tools/schemathesis" schemathesis==4.32.5; }
 
 # Real clients for the guests, whose Python is Debian 13's. The tests serve them as a package index.
 install_wheels() {
-  "$python/bin/python" -m pip install --quiet --disable-pip-version-check grpcio websockets
+  pip_install "$python" grpcio websockets
   "$python/bin/python" -m pip download --quiet --disable-pip-version-check --dest "$tools/wheels" \
     --only-binary :all: --python-version 3.13 --platform manylinux2014_x86_64 \
     --platform manylinux_2_28_x86_64 grpcio requests websockets
