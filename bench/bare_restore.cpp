@@ -152,7 +152,7 @@ class BareVm {
       return fail(Code::unsupported, "there is no floor for Firecracker yet");
     }
     const supervisor::Machine machine{VmId::generate(), manifest.backend, manifest.runtime,
-                                      manifest.shape, checkpoint};
+                                      manifest.shape,   checkpoint,       manifest.machine_version};
     own_ = layout.pool() + "/bare-" + machine.id.str();
     command_ = bare_command(layout, machine, own_);
     TRY(make_folder(own_, 0700));

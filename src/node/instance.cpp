@@ -48,9 +48,7 @@ Task<Result<void>> Instance::launch(Source source) {
 }
 
 Task<Result<void>> Instance::adopt(const storage::VmRecord& record) {
-  source_ = {.checkpoint = machine_.origin,
-             .root = record.root,
-             .machine_version = record.machine_version};
+  source_ = {.checkpoint = machine_.origin, .root = record.root};
   if (machine_.origin) source_.hold = co_await host_.shelf->hold(*machine_.origin);
   auto vm = co_await vmm::adopt(host_.for_vmm(), machine_);
   if (!vm && vm.error().code != Code::not_found) co_return Failure(vm.error());
@@ -143,8 +141,7 @@ Task<Result<void>> Instance::activate(std::optional<pb::Identity> identity, Dead
 }
 
 Task<Result<void>> Instance::assign(storage::Tenant tenant) {
-  const storage::VmRecord record{machine_, std::move(tenant), source_.root,
-                                 source_.machine_version};
+  const storage::VmRecord record{machine_, std::move(tenant), source_.root};
   CO_TRY(co_await offload([&] { return storage::write_vm_record(host_.layout, record); }));
   spawn(co_await this_executor, sync_record(shared_from_this()));
   co_return ok();

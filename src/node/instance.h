@@ -23,7 +23,6 @@ struct Source {
   std::optional<CheckpointId> checkpoint;
   std::optional<CheckpointId> root;  // As in a storage::Manifest.
   Shelf::Hold hold;                  // On the checkpoint, for as long as the VMM maps it.
-  int64_t machine_version = supervisor::machine_version;
 };
 
 Source template_source(const Layout& layout, const CheckpointId& checkpoint);

@@ -228,14 +228,6 @@ Task<Result<void>> Node::provide_vm(Held& held, const StartSandbox& sandbox) {
     }
     ++pool_misses_;
   }
-  if (!blueprint.machine.origin) {
-    const auto booted = co_await launch(held, sandbox, blueprint);
-    if (booted || held.doomed || !held.instance->death()) co_return booted;
-    // An emulated guest has been seen to reset before its kernel printed a word.
-    log::warn("sandbox {} is booted once more: {}", sandbox.id.str(), booted.error().message);
-    CO_TRY(co_await held.instance->destroy());
-    blueprint.machine.id = VmId::generate();
-  }
   co_return co_await launch(held, sandbox, std::move(blueprint));
 }
 
@@ -417,7 +409,7 @@ Task<Result<NodeStatus>> Node::status() {
                     .pool_hits = pool_hits_,
                     .pool_misses = pool_misses_,
                     .cgroup_limits = cgroup_limits_,
-                    .machine = machine_of(backend_.backend, supervisor::machine_version),
+                    .machines = machines_of(backend_.backend),
                     .runtimes = runtimes_};
   if (!warm_pools_) co_return status;
   status.warm_vms = warm_pools_->size();

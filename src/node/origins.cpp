@@ -18,7 +18,7 @@ Result<void> check_restorable(const storage::Manifest& taken, const storage::Man
     return differs("VMM", to_string(taken.backend), to_string(here.backend));
   }
   if (taken.cpu != here.cpu) return differs("CPU", printable(taken.cpu), here.cpu);
-  if (taken.machine_version != here.machine_version) {
+  if (!supervisor::is_known_machine_version(taken.machine_version)) {
     return differs("machine version", taken.machine_version, here.machine_version);
   }
   return ok();
@@ -54,12 +54,22 @@ Task<Result<Blueprint>> open_origin(const Host& host, Archiver& archiver,
   }
   blueprint.machine.runtime = manifest.runtime;
   blueprint.machine.origin = id;
+  blueprint.machine.version = manifest.machine_version;
   co_return blueprint;
 }
 
 std::string machine_of(Backend backend, int64_t machine_version) {
   static const std::string cpu = vmm::cpu_signature();
   return fmt::format("{} (machine version {}) on {}", to_string(backend), machine_version, cpu);
+}
+
+std::vector<std::string> machines_of(Backend backend) {
+  std::vector<std::string> machines;
+  for (auto version = supervisor::oldest_machine_version; version <= supervisor::machine_version;
+       ++version) {
+    machines.push_back(machine_of(backend, version));
+  }
+  return machines;
 }
 
 }  // namespace airlock::node

@@ -12,7 +12,9 @@ namespace airlock::node {
 Task<Result<Blueprint>> open_origin(const Host& host, Archiver& archiver,
                                     const BootedTemplate& base, Origin origin);
 
-// As NodeStatus::machine: all that must be the same for memory to be restored, but the runtime.
+// All that must be the same for memory to be restored, but the runtime.
 std::string machine_of(Backend backend, int64_t machine_version);
+// Those that this node can be.
+std::vector<std::string> machines_of(Backend backend);
 
 }  // namespace airlock::node

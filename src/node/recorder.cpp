@@ -81,7 +81,7 @@ storage::Manifest Recorder::manifest_for(const TakeCheckpoint& request) const {
   return {.backend = machine.backend,
           .runtime = machine.runtime,
           .shape = machine.shape,
-          .machine_version = instance_->source().machine_version,
+          .machine_version = machine.version,
           .cpu = vmm::cpu_signature(),
           .contents = request.contents,
           .sandbox = request.sandbox,
@@ -121,7 +121,7 @@ Task<Result<TakenCheckpoint>> Recorder::write(const TakeCheckpoint& request, Mar
   if (full) {
     CO_TRY(co_await instance_->vm().checkpoint(draft));
     taken.runtime = instance_->machine().runtime;
-    taken.machine = machine_of(instance_->machine().backend, instance_->source().machine_version);
+    taken.machine = machine_of(instance_->machine().backend, instance_->machine().version);
     taken.stopped_for = duration_cast<std::chrono::microseconds>(instance_->vm().last_stop());
   }
   CO_TRY(co_await offload([&, manifest = manifest_for(request)]() -> Result<void> {

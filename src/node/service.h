@@ -73,7 +73,7 @@ struct TakenCheckpoint {
   uint64_t added_bytes = 0;
   std::chrono::microseconds stopped_for{};
   std::optional<RuntimeId> runtime;  // That its memory needs,
-  std::string machine;               // on a node that has this NodeStatus::machine.
+  std::string machine;               // on a node that has this among its machines.
 };
 
 struct SandboxDecisions {

@@ -78,22 +78,6 @@ Task<Result<void>> then_destroy(Task<Result<void>> work, Instance& instance) {
   co_return outcome ? destroyed : outcome;
 }
 
-// A VM that dies gets a second try, as a sandbox's does at its boot.
-Task<Result<void>> make_checkpoint(const Host& host, const BootedTemplate& booted) {
-  for (bool is_last = false;; is_last = true) {
-    auto machine = booted.new_machine();
-    machine.origin.reset();
-    const auto original = std::make_shared<Instance>(host, machine);
-    const auto made =
-        co_await then_destroy(boot_and_checkpoint(*original, host, booted), *original);
-    CO_TRY(co_await offload(
-        [&] { return storage::abandon_checkpoint(host.layout, booted.checkpoint); }));
-    if (made || is_last || !original->death()) co_return made;
-    log::warn("the {} template is booted once more: {}", booted.description.name,
-              made.error().message);
-  }
-}
-
 }  // namespace
 
 CheckpointId checkpoint_of(const Host& host, Backend backend, const RuntimeId& runtime,
@@ -116,7 +100,13 @@ Task<Result<BootedTemplate>> boot_template(Host host, Template description, Back
   }
   if (!stored) {
     log::info("booting the {} template on {}", name, to_string(backend));
-    const auto made = co_await make_checkpoint(host, booted);
+    auto machine = booted.new_machine();
+    machine.origin.reset();
+    const auto original = std::make_shared<Instance>(host, machine);
+    const auto made =
+        co_await then_destroy(boot_and_checkpoint(*original, host, booted), *original);
+    CO_TRY(co_await offload(
+        [&] { return storage::abandon_checkpoint(host.layout, booted.checkpoint); }));
     if (!made) co_return wrap(made.error(), "boot the {} template", name);
   }
 

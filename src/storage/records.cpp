@@ -55,7 +55,7 @@ std::string serialize(const VmRecord& record) {
   const auto& machine = record.machine;
   auto object = describe({machine.backend, machine.runtime, machine.shape});
   if (machine.origin) object["origin"] = machine.origin->str();
-  object["machine"] = record.machine_version;
+  object["machine"] = machine.version;
   if (record.root) object["root"] = record.root->str();
   if (record.tenant) {
     object["sandbox"] = record.tenant->sandbox.str();
@@ -81,7 +81,7 @@ Result<VmRecord> parse_vm_record(const VmId& id, std::string_view text) {
   TRY_LET(hardware, read_hardware(fields));
   VmRecord record{{id, hardware.backend, hardware.runtime, hardware.shape}};
   record.machine.origin = read_id<CheckpointId>(fields, "origin");
-  record.machine_version = fields.integer("machine").value_or(2);
+  record.machine.version = fields.integer("machine").value_or(2);
   record.root = read_id<CheckpointId>(fields, "root");
   if (const auto sandbox = read_id<SandboxId>(fields, "sandbox")) {
     record.tenant = Tenant{*sandbox, static_cast<Epoch>(fields.required_integer("epoch", 0))};

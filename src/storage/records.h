@@ -19,7 +19,6 @@ struct VmRecord {
   supervisor::Machine machine;
   std::optional<Tenant> tenant;      // A warm VM has none, nor has one that builds a template.
   std::optional<CheckpointId> root;  // As in a Manifest.
-  int64_t machine_version = supervisor::machine_version;
 };
 
 // What a checkpoint needs in order to be restored.

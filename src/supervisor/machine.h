@@ -10,8 +10,14 @@
 // The machine that a VMM is asked to be, and what it finds in its jail.
 namespace airlock::supervisor {
 
-// Devices and kernel arguments are frozen into checkpoints. Raise this when they change.
-inline constexpr int machine_version = 2;
+// Devices and kernel arguments are frozen into checkpoints. Raise this when they change, and keep
+// building the earlier machines for the checkpoints that were taken of them.
+inline constexpr int64_t machine_version = 3;
+inline constexpr int64_t oldest_machine_version = 2;
+
+inline bool is_known_machine_version(int64_t version) {
+  return version >= oldest_machine_version && version <= machine_version;
+}
 
 inline constexpr uint32_t guest_vsock_port = 1024;
 
@@ -21,6 +27,7 @@ struct Machine {
   RuntimeId runtime;
   Shape shape;
   std::optional<CheckpointId> origin;  // What it is restored from; without one it boots.
+  int64_t version = machine_version;   // Its origin's, if it has one.
 };
 
 // QEMU does its disk I/O on up to 64 threads.

@@ -29,6 +29,7 @@ Request launch_request(const Machine& machine, DiskRate rate) {
           .runtime = IdText(machine.runtime.str()),
           .origin = machine.origin ? IdText(machine.origin->str()) : IdText(),
           .shape = machine.shape,
+          .machine_version = machine.version,
           .disk_rate = rate};
 }
 
@@ -43,7 +44,10 @@ Result<Machine> parse_machine(const Request& request) {
     return fail(Code::invalid_argument, "no VM can have {} vCPUs and {} MiB of memory", shape.vcpus,
                 shape.memory_mib);
   }
-  Machine machine{.id = id, .backend = *backend, .runtime = runtime, .shape = shape};
+  if (!is_known_machine_version(request.machine_version)) {
+    return fail(Code::invalid_argument, "there is no machine version {}", request.machine_version);
+  }
+  Machine machine{id, *backend, runtime, shape, std::nullopt, request.machine_version};
   if (!request.origin.view().empty()) {
     TRY_LET(origin, CheckpointId::parse(request.origin.view()));
     machine.origin = origin;

@@ -58,6 +58,7 @@ struct Request {
   IdText origin;
   IdText image;  // The name of a built-in template.
   Shape shape;
+  int64_t machine_version = 0;
   DiskRate disk_rate;
 };
 

@@ -15,7 +15,10 @@ std::vector<std::string> qemu_command(const Machine& machine, DiskRate rate, con
   add("-display", "none");
   add("-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
 
-  add("-machine", "microvm,acpi=on,rtc=on,memory-backend=ram,suppress-vmdesc=on");
+  // Neither the firmware nor Linux programs a microvm's legacy timer and interrupt controller. A
+  // tick that the firmware has not swallowed reaches the kernel as vector 0, a divide error.
+  add("-machine", fmt::format("microvm,acpi=on,rtc=on,memory-backend=ram,suppress-vmdesc=on{}",
+                              machine.version >= 3 ? ",pit=off,pic=off" : ""));
   add("-smp", std::to_string(machine.shape.vcpus));
   add("-m", std::to_string(machine.shape.memory_mib));
   if (machine.backend == Backend::qemu_kvm) {

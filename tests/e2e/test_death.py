@@ -56,7 +56,7 @@ def test_warm_vms_that_died_are_replaced_and_never_handed_out(start_server):
     server.assert_holds_only([sandbox])
 
 
-def test_a_vm_that_dies_as_it_boots_is_booted_once_more(server, create):
+def test_a_vm_that_dies_as_it_boots_fails_its_call_with_the_cause_and_loses_nothing(server, create):
     source = create().sandbox_id
     server.output(source, "echo kept >file")
     disk = server.checkpoint(source, memory=False)
@@ -70,12 +70,14 @@ def test_a_vm_that_dies_as_it_boots_is_booted_once_more(server, create):
         assert server.gateway_of(booting[0])
         return booting[0]
 
-    forking = in_background(server.cli, "fork", source, "--from", disk)
+    forking = in_background(lambda: server.cli("fork", source, "--from", disk, expect=1))
     first = eventually(find_booting)
     os.kill(first.pid, signal.SIGKILL)
-    child = forking.result(patience(120)).stdout.decode().strip()
+    assert b"the VMM was killed by signal 9" in forking.result(patience(120)).stderr
+    wait_for(lambda: first.id not in server.vm_ids() and not first.folder.exists())
+
+    child = server.cli("fork", source, "--from", disk).stdout.decode().strip()
     try:
         assert server.output(child, "cat file") == "kept\n"
-        assert server.vm_of(child).id != first.id
     finally:
         server.kill(child)

@@ -12,7 +12,7 @@ json::object to_json(const control::NodeView& node) {
           {"name", record.name},
           {"state", state},
           {"address", record.address},
-          {"vmm", status.machine.empty() ? "" : to_string(status.backend.backend)},
+          {"vmm", status.machines.empty() ? "" : to_string(status.backend.backend)},
           {"sandboxes", record.lost ? 0 : status.sandboxes},
           {"warmVms", record.lost ? 0 : status.warm_vms},
           {"memoryCapacityMB", status.memory_capacity_mib},

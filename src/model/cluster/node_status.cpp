@@ -17,6 +17,8 @@ void add_to(NodeStatus& sum, const NodeStatus& node) {
 }
 
 json::object to_json(const NodeStatus& status) {
+  json::array machines;
+  for (const auto& machine : status.machines) machines.emplace_back(to_valid_utf8(machine));
   json::object stock;
   for (const auto& [name, count] : status.stock) stock[name] = count;
   json::object object{{"vmm", to_string(status.backend.backend)},
@@ -28,7 +30,7 @@ json::object to_json(const NodeStatus& status) {
                       {"hits", status.pool_hits},
                       {"misses", status.pool_misses},
                       {"cgroups", status.cgroup_limits},
-                      {"machine", to_valid_utf8(status.machine)},
+                      {"machines", std::move(machines)},
                       {"runtimes", json::array(status.runtimes.begin(), status.runtimes.end())},
                       {"stock", std::move(stock)}};
   if (status.unready) object["unready"] = to_valid_utf8(*status.unready);
@@ -51,7 +53,7 @@ Result<NodeStatus> parse_node_status(const json::object& object) {
       .pool_hits = count(fields, "hits"),
       .pool_misses = count(fields, "misses"),
       .cgroup_limits = fields.boolean("cgroups").value_or(false),
-      .machine = fields.string("machine").value_or(""),
+      .machines = fields.strings("machines"),
       .runtimes = fields.strings("runtimes")};
   Fields stock = fields.object("stock");
   for (const auto& name : stock.names()) status.stock[name] = count(stock, name);

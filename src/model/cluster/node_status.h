@@ -23,8 +23,8 @@ struct NodeStatus {
   uint64_t pool_misses = 0;
   bool cgroup_limits = false;
 
-  // It can restore memory that was taken on the same kind of machine, with one of these runtimes.
-  std::string machine;
+  // It can restore memory that was taken on one of these machines, with one of these runtimes.
+  std::vector<std::string> machines;
   std::vector<std::string> runtimes;
   // Its warm VMs, by Need::stock. A built-in template that it has booted is here even with none.
   std::map<std::string, uint64_t> stock;

@@ -10,8 +10,8 @@ bool is_among(const NodeId& id, const std::vector<NodeId>& ids) {
 }
 
 bool can_restore(const NodeStatus& status, const Need& need) {
-  return need.machine.empty() ||
-         (need.machine == status.machine && std::ranges::count(status.runtimes, need.runtime) > 0);
+  return need.machine.empty() || (std::ranges::count(status.machines, need.machine) > 0 &&
+                                  std::ranges::count(status.runtimes, need.runtime) > 0);
 }
 
 auto merit(const Candidate& candidate, const Need& need) {

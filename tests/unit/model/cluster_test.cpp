@@ -14,8 +14,8 @@ struct Placement : testing::Test {
   }
 
   std::vector<NodeId> ids = {must(NodeId::parse("a")), must(NodeId::parse("b"))};
-  NodeStatus a{.memory_capacity_mib = 100, .machine = "old", .runtimes = {"r"}};
-  NodeStatus b{.memory_capacity_mib = 90, .machine = "new", .runtimes = {"r"}};
+  NodeStatus a{.memory_capacity_mib = 100, .machines = {"old"}, .runtimes = {"r"}};
+  NodeStatus b{.memory_capacity_mib = 90, .machines = {"old", "new"}, .runtimes = {"r"}};
 };
 
 TEST_F(Placement, PrefersAWarmVmThenACopyThenRoom) {
@@ -36,6 +36,7 @@ TEST_F(Placement, RoomComesBeforeWarmthAndANodeThatSeemsFullIsStillAsked) {
 
 TEST_F(Placement, MemoryNeedsItsMachineAndWhatIsNotUploadedItsHolder) {
   EXPECT_EQ(chosen({.holders = {ids[0]}, .machine = "new", .runtime = "r"}), "b");
+  EXPECT_EQ(chosen({.holders = {ids[1]}, .machine = "old", .runtime = "r"}), "b");
   EXPECT_THAT(chosen({.machine = "new", .runtime = "s"}), testing::HasSubstr("from the disk"));
   EXPECT_EQ(chosen({.memory_mib = 95, .holders = {ids[1]}, .only_holders = true}), "b");
   EXPECT_THAT(chosen({.only_holders = true}), testing::HasSubstr("not uploaded"));

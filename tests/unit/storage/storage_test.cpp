@@ -45,7 +45,7 @@ TEST(Records, ReadFormatOne) {
   EXPECT_EQ(record.machine.origin, checkpoint);
   EXPECT_EQ(record.tenant->sandbox.str(), "sb1");
   EXPECT_EQ(record.tenant->epoch, 3);
-  EXPECT_EQ(record.machine_version, 2);
+  EXPECT_EQ(record.machine.version, 2);
   EXPECT_EQ(serialize(must(parse_vm_record(vm, serialize(record)))), serialize(record));
   EXPECT_EQ(serialize(must(parse_manifest(stored_manifest))), serialize(manifest));
 }

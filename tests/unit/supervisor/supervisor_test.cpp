@@ -53,6 +53,13 @@ TEST(Protocol, RefusesAnImpossibleShape) {
   EXPECT_THAT(parse_machine(request), FailsWith(Code::invalid_argument, "0 vCPUs"));
 }
 
+TEST(Protocol, RefusesAMachineOfALaterRelease) {
+  auto machine = a_machine();
+  machine.version = machine_version + 1;
+  EXPECT_THAT(parse_machine(launch_request(machine, {})),
+              FailsWith(Code::invalid_argument, "no machine version"));
+}
+
 TEST(Protocol, PassesDescriptorsAndNoticesAPacketOfAnotherSize) {
   std::array<int, 2> ends{};
   ASSERT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);
@@ -75,6 +82,14 @@ TEST(QemuCommand, MapsACheckpointPrivatelyAndLoadsNoKernel) {
   const auto command = qemu_command(a_machine(), {}, {});
   EXPECT_THAT(command, Contains(HasSubstr("mem-path=/checkpoint/memory,share=off,readonly=on")));
   EXPECT_THAT(command, Not(Contains("-kernel")));
+}
+
+TEST(QemuCommand, HasLegacyTimersOnlyForTheCheckpointsThatHoldThem) {
+  auto machine = a_machine();
+  EXPECT_THAT(qemu_command(machine, {}, {}), Contains(testing::EndsWith(",pit=off,pic=off")));
+  machine.version = 2;
+  EXPECT_THAT(qemu_command(must(parse_machine(launch_request(machine, {}))), {}, {}),
+              Contains("microvm,acpi=on,rtc=on,memory-backend=ram,suppress-vmdesc=on"));
 }
 
 TEST(QemuFilter, AllowsNoSocketProcessNamespaceOrFilesystemTrick) {
