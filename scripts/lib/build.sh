@@ -47,11 +47,11 @@ unpack_xterm() {
   mv --no-target-directory "$draft" "$cache/xterm" 2>/dev/null || rm -rf "$draft"
 }
 
-# configure FOLDER [CMAKE OPTION...]
+# [sources=FOLDER] configure FOLDER [CMAKE OPTION...]
 configure() {
   unpack_xterm
-  as_builder cmake -S . -B "$1" -G Ninja --log-level=WARNING -DAIRLOCK_XTERM_ROOT="$cache/xterm" \
-    "${@:2}"
+  as_builder cmake -S "${sources:-.}" -B "$1" -G Ninja --log-level=WARNING \
+    -DAIRLOCK_XTERM_ROOT="$cache/xterm" "${@:2}"
 }
 
 configure_with_tests() { configure build -DAIRLOCK_TESTS=ON; }

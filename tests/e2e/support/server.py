@@ -55,6 +55,8 @@ class Vm:
 class Client:
     """Calls to the API at `url`, with the keys of `access` and the data directory `data`."""
 
+    program = AIRLOCK
+
     def local_environment(self):
         others = {k: v for k, v in os.environ.items() if not k.startswith("E2B_")}
         return others | {"AIRLOCK_DATA_DIR": str(self.data)}
@@ -71,7 +73,7 @@ class Client:
 
     def cli(self, *arguments, stdin=b"", expect=0, env=None, seconds=120):
         result = subprocess.run(
-            [AIRLOCK, *arguments],
+            [self.program, *arguments],
             input=stdin,
             env=self.local_environment() | (env or {}),
             capture_output=True,
@@ -82,7 +84,7 @@ class Client:
         return result
 
     def spawn_cli(self, *arguments, **options):
-        return subprocess.Popen([AIRLOCK, *arguments], env=self.local_environment(), **options)
+        return subprocess.Popen([self.program, *arguments], env=self.local_environment(), **options)
 
     def call(self, method, path, body=None, key=None, headers=None, busy=0):
         headers = {"X-API-KEY": key or self.access["apiKey"]} | (headers or {})
@@ -282,7 +284,7 @@ class Server(Client, Host):
         options = ["--listen", f"127.0.0.1:{self.port}", "--config", config, "--vmm", vmm]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [*marking(self.mark), AIRLOCK, "serve", *options],
+                [*marking(self.mark), self.program, "serve", *options],
                 env=self.local_environment() | self.variables,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
