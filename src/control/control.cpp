@@ -20,9 +20,10 @@ std::unique_ptr<Parts> make_parts(const Executor& executor,
   const auto claims = std::make_shared<Claims>(executor, database,
                                                replica ? std::optional(replica->id) : std::nullopt);
   const auto captures = std::make_shared<Captures>(executor, database, fleet, claims, options);
-  const auto steps = std::make_shared<Steps>(database, fleet, captures, options.now);
+  const auto decisions = std::make_shared<Decisions>(database, fleet);
+  const auto steps = std::make_shared<Steps>(database, fleet, captures, decisions, options.now);
   return std::make_unique<Parts>(Parts{
-      database, fleet, Placer(database, fleet), claims, options, captures, steps,
+      database, fleet, Placer(database, fleet), claims, options, captures, decisions, steps,
       std::make_shared<Reconciler>(executor, claims, steps, options), keyring,
       replica ? uploads_in_store(*replica, keyring) : uploads_in_folder(options.uploads_folder)});
 }
@@ -46,7 +47,7 @@ Control::Control(const Executor& executor, const std::shared_ptr<database::Datab
           vault::KeyringOptions{options.key_file, options.key_services, options.key_lifetime,
                                 options.now, options.replica.has_value()})),
       parts_(make_parts(executor, database, fleet, options, keyring_)),
-      networks_(std::make_shared<Networks>(database, fleet, options)),
+      networks_(std::make_shared<Networks>(database, fleet, parts_->decisions, options)),
       lender_(std::make_shared<Lender>(database, options.now)),
       lockdown_(std::make_unique<Lockdown>(*parts_, *networks_, jobs_,
                                            [this] { patrol_->notice_uploads(std::nullopt); })),
@@ -87,7 +88,7 @@ Task<void> Control::shutdown() {
   co_await parts_->claims->stop();
   // In a cluster, the node's next steward takes them.
   if (!parts_->options.replica)
-    std::ignore = co_await networks_->store_decisions(local_node(), std::nullopt);
+    std::ignore = co_await parts_->decisions->store(local_node(), std::nullopt);
 }
 
 std::unique_ptr<Desk> Control::desk_for(NodeId node) {

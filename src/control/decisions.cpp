@@ -1,6 +1,8 @@
 #include "control/decisions.h"
 
 #include "base/metrics.h"
+#include "database/database.h"
+#include "database/networks.h"
 
 namespace airlock::control {
 namespace {
@@ -12,14 +14,21 @@ metrics::Counter verdicts({"airlock_egress_decisions_total",
 
 }  // namespace
 
-Task<Result<std::vector<node::SandboxDecisions>>> collect_decisions(
-    node::Service& node, std::optional<SandboxId> sandbox) {
-  CO_TRY_LET(taken, co_await node.take_decisions(std::move(sandbox)));
+Task<Result<void>> Decisions::store(NodeId node, std::optional<SandboxId> sandbox) {
+  CO_TRY_LET(taken, co_await fleet_.node(node).take_decisions(std::move(sandbox)));
   for (const auto& each : taken) {
     for (const auto& one : each.decisions)
       verdicts.add({one.allowed ? "allowed" : "refused"}, one.count);
   }
-  co_return std::move(taken);
+  // What an earlier call took must be there too when this one returns.
+  const auto turn = co_await storing_.lock();
+  // One at a time, so that callers' queries get their turn in between.
+  for (const auto& each : taken) {
+    CO_TRY(co_await database_->write_unsynced([&](database::Connection& db) {
+      return database::add_decisions(db, each.sandbox, each.decisions);
+    }));
+  }
+  co_return ok();
 }
 
 }  // namespace airlock::control

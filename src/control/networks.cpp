@@ -1,6 +1,5 @@
 #include "control/networks.h"
 
-#include "control/decisions.h"
 #include "control/lookups.h"
 #include "control/policy_changes.h"
 #include "database/database.h"
@@ -94,18 +93,6 @@ Task<Result<void>> Networks::enforce(NodeId node, SandboxId id, Epoch epoch,
   co_return wrap(enforced.error(), "apply the network policy of sandbox {}", id.str());
 }
 
-Task<Result<void>> Networks::store_decisions(NodeId node, std::optional<SandboxId> sandbox) {
-  CO_TRY_LET(taken, co_await collect_decisions(fleet_.node(node), std::move(sandbox)));
-  // What an earlier call took must be there too when this one returns.
-  const auto turn = co_await storing_.lock();
-  // One at a time, so that callers' queries get their turn in between.
-  for (const auto& each : taken) {
-    CO_TRY(co_await database_->write_unsynced(
-        [&](Connection& db) { return database::add_decisions(db, each.sandbox, each.decisions); }));
-  }
-  co_return ok();
-}
-
 Task<Result<std::vector<AuditEntry>>> Networks::audit(ProjectId project, AuditQuery query) {
   // A whole cluster is not asked: its stewards store what they find within seconds.
   std::optional<NodeId> node;
@@ -116,7 +103,7 @@ Task<Result<std::vector<AuditEntry>>> Networks::audit(ProjectId project, AuditQu
     if (sandbox.node) node = sandbox.node;
   }
   // On a full disk, what is already there can still be read.
-  if (node) std::ignore = co_await store_decisions(*node, query.sandbox);
+  if (node) std::ignore = co_await decisions_->store(*node, query.sandbox);
   co_return co_await database_->read(
       [&](Connection& db) { return database::read_audit(db, project, query); });
 }

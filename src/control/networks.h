@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "base/condition.h"
 #include "base/task.h"
+#include "control/decisions.h"
 #include "control/fleet.h"
 #include "control/options.h"
 #include "model/audit.h"
@@ -20,8 +20,12 @@ namespace airlock::control {
 // and holds for open connections, by the time that its call returns.
 class Networks {
  public:
-  Networks(std::shared_ptr<database::Database> database, Fleet& fleet, Options options)
-      : database_(std::move(database)), fleet_(fleet), options_(std::move(options)) {}
+  Networks(std::shared_ptr<database::Database> database, Fleet& fleet,
+           std::shared_ptr<Decisions> decisions, Options options)
+      : database_(std::move(database)),
+        fleet_(fleet),
+        decisions_(std::move(decisions)),
+        options_(std::move(options)) {}
 
   const egress::Groups& groups() const { return options_.egress_groups; }
 
@@ -40,17 +44,16 @@ class Networks {
   // first.
   Task<Result<void>> enforce_stored(std::vector<Sandbox> sandboxes);
 
-  // For its steward: tells the node of a sandbox's rights, and stores what the node has to tell.
+  // For its steward: tells the node of a sandbox's rights.
   Task<Result<void>> enforce_stored(NodeId node, SandboxId id, Epoch epoch);
-  Task<Result<void>> store_decisions(NodeId node, std::optional<SandboxId> sandbox);
 
  private:
   Task<Result<void>> enforce(NodeId node, SandboxId id, Epoch epoch, egress::Rights rights);
 
   std::shared_ptr<database::Database> database_;
   Fleet& fleet_;
+  std::shared_ptr<Decisions> decisions_;
   Options options_;
-  Mutex storing_;
 };
 
 // Checks a policy against its project's ceiling, and stores it with any warnings as events.

@@ -23,6 +23,7 @@ struct Parts {
   std::shared_ptr<Claims> claims;
   Options options;
   std::shared_ptr<Captures> captures;
+  std::shared_ptr<Decisions> decisions;
   std::shared_ptr<Steps> steps;
   std::shared_ptr<Reconciler> reconciler;
   std::shared_ptr<vault::Keyring> keyring;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "control/decisions.h"
 #include "control/sandboxes.h"
 #include "database/checkpoints.h"
 #include "database/inheritance.h"
@@ -82,11 +81,12 @@ bool is_overtaken(const Sandbox& as_read, const Sandbox& latest) {
 }
 
 Steps::Steps(std::shared_ptr<database::Database> database, Fleet& fleet,
-             std::shared_ptr<Captures> captures, Clock now)
+             std::shared_ptr<Captures> captures, std::shared_ptr<Decisions> decisions, Clock now)
     : database_(std::move(database)),
       fleet_(fleet),
       placer_(database_, fleet),
       captures_(std::move(captures)),
+      decisions_(std::move(decisions)),
       now_(std::move(now)) {}
 
 Task<Outcome> Steps::read(const SandboxId& id) {
@@ -241,12 +241,7 @@ Task<Result<void>> Steps::end_vm(const Sandbox& sandbox) {
   if (!destroyed) co_return wrap(destroyed.error(), "destroy its VM");
 
   // Once the sandbox has no node, whoever reads its egress log would not know which one to ask.
-  const auto last = co_await collect_decisions(fleet_.node(*sandbox.node), std::nullopt);
-  if (!last || last->empty()) co_return ok();
-  std::ignore = co_await database_->write_unsynced([&](Connection& db) -> Result<void> {
-    for (const auto& each : *last) TRY(database::add_decisions(db, each.sandbox, each.decisions));
-    return ok();
-  });
+  std::ignore = co_await decisions_->store(*sandbox.node, std::nullopt);
   co_return ok();
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "control/captures.h"
+#include "control/decisions.h"
 #include "control/placer.h"
 #include "model/plan.h"
 
@@ -23,7 +24,7 @@ bool is_overtaken(const Sandbox& as_read, const Sandbox& latest);
 class Steps {
  public:
   Steps(std::shared_ptr<database::Database> database, Fleet& fleet,
-        std::shared_ptr<Captures> captures, Clock now);
+        std::shared_ptr<Captures> captures, std::shared_ptr<Decisions> decisions, Clock now);
 
   // `take_waiter` says whether the create still waits, and is called once the node has answered.
   Task<Outcome> start(const Sandbox& sandbox, std::function<bool()> take_waiter);
@@ -68,6 +69,7 @@ class Steps {
   Fleet& fleet_;
   Placer placer_;
   std::shared_ptr<Captures> captures_;
+  std::shared_ptr<Decisions> decisions_;
   Clock now_;
 };
 

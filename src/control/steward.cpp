@@ -34,7 +34,7 @@ Steward::Steward(const Parts& parts, Networks& networks, NodeId id)
 void Steward::start(const Executor& executor) {
   const Duration tick = parts_.options.node_tick;
   archive_->start(executor);
-  rounds_.repeat(executor, tick, [this] { return networks_.store_decisions(id_, std::nullopt); });
+  rounds_.repeat(executor, tick, [this] { return parts_.decisions->store(id_, std::nullopt); });
   rounds_.repeat(executor, tick, [this] { return schedule_->tick(); });
   rounds_.repeat(executor, tick, [this] { return parts_.captures->remove_doomed(id_); });
   rounds_.repeat(executor, parts_.options.tick, [this] { return drain(); });
