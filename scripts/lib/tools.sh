@@ -60,13 +60,20 @@ install_seaweedfs() {
     --override-channels --channel conda-forge 'seaweedfs>=4.18,<5'
 }
 
-# Puts nginx on the PATH. It is only unpacked, since installing it would start a web server.
+# unpack_package FOLDER PACKAGE: for a program whose package would start a server if installed.
+unpack_package() {
+  rm -rf "$1" "$1.draft"
+  mkdir -p "$1.draft"
+  apt-get -qq update || warn "could not update every list of packages"
+  (cd "$1.draft" && apt-get -qq download "$2" && dpkg-deb --extract ./*.deb files) &&
+    mv "$1.draft/files" "$1" && rm -r "$1.draft"
+}
+
+# Puts nginx on the PATH.
 install_nginx() {
   PATH=$PATH:$tools/nginx/usr/sbin
   if command -v nginx >/dev/null; then return; fi
-  mkdir -p "$tools/nginx"
-  (cd "$tools/nginx" && apt-get -qq download nginx && dpkg -x nginx_*.deb .) ||
-    warn "could not fetch nginx"
+  unpack_package "$tools/nginx" nginx || warn "could not fetch nginx"
 }
 
 has_key_services() { command -v vault >/dev/null && command -v moto_server >/dev/null; }
@@ -79,19 +86,12 @@ install_key_services() {
     --override-channels --channel conda-forge 'vault>=1.19,<3' 'moto>=5.1,<6'
 }
 
-# Puts promtool on the PATH. Where it is only in Prometheus's package, that would start a server if
-# it were installed, so it is unpacked.
+# Puts promtool on the PATH. Debian 12 has it only in Prometheus's package.
 install_promtool() {
   local folder=$tools/prometheus
   PATH=$PATH:$folder/usr/bin
   if command -v promtool >/dev/null; then return; fi
-  rm -rf "$folder.draft"
-  mkdir -p "$folder.draft"
-  apt-get -qq update || warn "could not update every list of packages"
-  (cd "$folder.draft" && { apt-get -qq download promtool 2>/dev/null || apt-get -qq download prometheus; })
-  dpkg-deb --extract "$folder.draft"/*.deb "$folder.draft/files"
-  mv "$folder.draft/files" "$folder"
-  rm -r "$folder.draft"
+  unpack_package "$folder" promtool 2>/dev/null || unpack_package "$folder" prometheus
 }
 
 # The image that the tests of templates serve from their registry.
