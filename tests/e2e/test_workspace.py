@@ -245,7 +245,7 @@ def test_nothing_of_a_hostile_guests_lands_in_git_or_outside(desk):
         mkdir module bare; echo 'gitdir: ../bare' >module/.git; echo 'ref: refs/heads/a' >bare/HEAD
         ln -s /etc absolute; ln -s ../outside up; ln -s ../../outside sub/up
         ln -s .git/hooks hooks; ln -s sub/top/../outside chained
-        mkfifo fifo; touch $'bad\xff' $'title\e]0;x\a' $'two\nlines'
+        ln -s $'bad\xff' garbled; mkfifo fifo; touch $'bad\xff' $'title\e]0;x\a' $'two\nlines'
 
         rm out to-file; mkdir out; echo mine | tee out/file to-file
         ln -s .. sub/top; printf 'a\e[2J\rb\xc2\x9b\xe2\x80\xae\n' >text; chmod 6777 text""")
@@ -255,7 +255,12 @@ def test_nothing_of_a_hostile_guests_lands_in_git_or_outside(desk):
     outputs.append(desk.apply(expect=1))
     for each in outputs:
         assert not re.search("[\0-\b\v-\x1f\x7f-\x9f\u202e]", (each.stdout + each.stderr).decode())
-    for said in [".GIT: it is Git's", "up: it is a link that may", "later is in the way"]:
+    for said in [
+        ".GIT: it is Git's",
+        "up: it is a link that may",
+        "later is in the way",
+        "garbled: it is a link to a name",
+    ]:
         assert said in outputs[-1].stderr.decode()
 
     after = tree(desk.top)

@@ -158,9 +158,8 @@ Task<Result<std::vector<std::string>>> GuestFiles::read_links(std::vector<std::s
                           R"(for link; do readlink -n -- "$link" || exit; printf '\0'; done)",
                           paths, "root"));
   const auto targets = split(printed, '\0');
-  if (targets.size() != paths.size() + 1 || printed.find("\uFFFD") != std::string::npos) {
-    co_return fail(Code::protocol, "a link's target is missing, or is not valid UTF-8");
-  }
+  if (targets.size() != paths.size() + 1)
+    co_return fail(Code::protocol, "a link's target is missing");
   co_return std::vector<std::string>(targets.begin(), targets.end() - 1);
 }
 

@@ -55,6 +55,7 @@ class GuestFiles {
   // The file routes cannot do these, so they run the guest's sh, chmod, ln and readlink.
   Task<Result<void>> set_mode(mode_t mode, std::vector<std::string> paths);
   Task<Result<void>> make_links(std::vector<Link> links);
+  // A target has U+FFFD in place of bytes that are not UTF-8.
   Task<Result<std::vector<std::string>>> read_links(std::vector<std::string> paths);
   // SHA-256 in hex, by path. It may lack any of them, as the guest may lack sha256sum.
   Task<Result<std::map<std::string, std::string>>> digests(std::vector<std::string> paths);
