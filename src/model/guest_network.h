@@ -13,4 +13,7 @@ inline constexpr auto guest_mac = "02:a1:00:00:00:21";
 inline constexpr std::array<uint8_t, 6> gateway_mac = {0x02, 0xa1, 0x00, 0x00, 0x00, 0x22};
 inline constexpr auto tap_name = "tap0";
 
+// Where the guest listens for the host, on Firecracker.
+inline constexpr uint32_t vsock_port = 1024;
+
 }  // namespace airlock::guest_network

@@ -19,8 +19,6 @@ inline bool is_known_machine_version(int64_t version) {
   return version >= oldest_machine_version && version <= machine_version;
 }
 
-inline constexpr uint32_t guest_vsock_port = 1024;
-
 struct Machine {
   VmId id;
   Backend backend = Backend::qemu_emulated;

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/on_exit.h"
 #include "base/workers.h"
+#include "model/guest_network.h"
 #include "vmm/firecracker_api.h"
 
 namespace airlock::vmm::firecracker {
@@ -66,7 +67,7 @@ class Microvm final : public Vm, public std::enable_shared_from_this<Microvm> {
     Fd for_handshake(fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
     if (!last_dialled_ || !for_handshake) co_return fail_errno("dial the guest");
     AsyncFd stream(executor_, std::move(for_handshake));
-    CO_TRY(co_await with_deadline(connect_vsock(stream, supervisor::guest_vsock_port),
+    CO_TRY(co_await with_deadline(connect_vsock(stream, guest_network::vsock_port),
                                   patient_deadline(5s),
                                   "the guest's vsock device does not answer"));
     co_return std::move(socket);

@@ -9,11 +9,12 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "guest/system/boot.h"
+#include "model/guest_network.h"
 
 namespace airlock::guest {
 namespace {
 
-constexpr unsigned vsock_port = 1024;
+using guest_network::vsock_port;
 
 Task<Result<void>> serve_serial(channel::Handler handler) {
   CO_TRY_LET(device, find_device("/sys/class/virtio-ports", "vport", "name", "airlock"));
