@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -30,8 +31,7 @@ namespace {
 uint64_t memory_capacity_mib(const Settings& settings) {
   struct sysinfo host{};
   sysinfo(&host);
-  const uint64_t memory_mib = settings.node_memory.value_or(host.totalram * host.mem_unit) / MiB;
-  return static_cast<uint64_t>(static_cast<double>(memory_mib) * settings.memory_overcommit);
+  return memory_capacity(settings, host.totalram * host.mem_unit) / MiB;
 }
 
 // Each sandbox and each client costs descriptors.
@@ -40,6 +40,25 @@ void allow_all_descriptors() {
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Once root is given up. A folder can be mended while the server runs, so this stops nothing.
+void warn_of_store_folder(const Settings& settings, bool is_shared) {
+  const auto location = storage::parse_store_location(settings.object_store);
+  const auto* folder = location ? std::get_if<storage::FolderLocation>(&*location) : nullptr;
+  if (folder == nullptr) return;
+  if (is_shared) {
+    log::warn(
+        "object_store is a folder, so every replica and node must have the same filesystem mounted "
+        "at {}",
+        folder->path);
+  }
+  std::string nearest = folder->path;
+  while (!exists(nearest) && nearest != "/") nearest = parent_of(nearest);
+  if (access(nearest.c_str(), W_OK | X_OK) != 0) {
+    log::warn("nothing can be uploaded to object_store until the server's user can write to {}",
+              folder->path);
+  }
 }
 
 // The data directory and the port, which are this process's for as long as this lives.
@@ -125,6 +144,7 @@ Result<void> serve_single(const Layout& named, const Settings& settings) {
                 layout.root);
   }
   TRY_LET(machine, set_up_machine(seat, settings, facts, backends, std::move(gateways)));
+  warn_of_store_folder(settings, /*is_shared=*/false);
   TRY_LET(front, api_front(seat, settings, identity));
   if (options.key_file.empty()) options.key_file = layout.key_file();
   options.uploads_folder = layout.uploads();
@@ -141,6 +161,7 @@ Result<void> serve_node(const Layout& named, const Settings& settings) {
   TRY_LET(seat, take_seat(named, settings));
   TRY_LET(listener, net::listen_on(settings.cluster.listen));
   TRY_LET(machine, set_up_machine(seat, settings, facts, backends, std::move(gateways)));
+  warn_of_store_folder(settings, /*is_shared=*/true);
   TRY_LET(member, member_config(seat.layout, settings, token, std::move(listener)));
   return run_node({seat.layout, std::move(seat.listener)}, std::move(machine), std::move(member));
 }
@@ -154,6 +175,7 @@ Result<void> serve_control(const Layout& named, const Settings& settings) {
   TRY_LET(listener, net::listen_on(settings.cluster.listen));
   TRY(supervisor::set_up_state(seat.layout, seat.account));
   if (geteuid() == 0) TRY(supervisor::become(seat.account, seat.layout));
+  warn_of_store_folder(settings, /*is_shared=*/true);
   if (const auto key = read_file(options.key_file); !key) {
     return wrap(key.error(),
                 "kms.key_file must be a file that this replica's user can read, such as `openssl "

@@ -169,3 +169,17 @@ def test_memory_of_another_cpu_or_vmm_is_refused_and_the_disk_is_offered(start_s
         assert all(part in message for part in (value, "without its memory", earlier))
     server.resume(sandbox, memory=False).expect(201)
     assert server.output(sandbox, "cat file") == "kept\n"
+
+
+def test_a_folder_that_the_server_cannot_write_to_is_warned_of_at_its_start(empty_server):
+    server = empty_server
+    folder = server.folder / "backups/airlock"
+    warning = f"until the server's user can write to {folder}"
+    server.start(f'object_store = "{folder}"', warm=0)
+    assert server.log.read_text().count(warning) == 1
+
+    server.stop()
+    folder.parent.mkdir()
+    shutil.chown(folder.parent, "airlock")
+    server.start_again()
+    assert server.log.read_text().count(warning) == 1

@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "cli/doctor/production.h"
+#include "cli/settings_file.h"
 
 namespace airlock::cli {
 namespace {
@@ -181,9 +182,7 @@ Finding judge_programs(const Readiness& facts) {
 
 Finding judge_memory(const Readiness& facts) {
   const auto settings = settings_of(facts);
-  const auto admitted =
-      static_cast<uint64_t>(static_cast<double>(settings.node_memory.value_or(facts.total_memory)) *
-                            settings.memory_overcommit);
+  const auto admitted = memory_capacity(settings, facts.total_memory);
   const auto detail = fmt::format(
       "{} of {} available; the limit is {} sandboxes of {}", human_size(facts.available_memory),
       human_size(facts.total_memory), admitted / sandbox_memory, human_size(sandbox_memory));
