@@ -10,8 +10,10 @@ bool is_among(const NodeId& id, const std::vector<NodeId>& ids) {
 }
 
 bool can_restore(const NodeStatus& status, const Need& need) {
-  return need.machine.empty() || (std::ranges::count(status.machines, need.machine) > 0 &&
-                                  std::ranges::count(status.runtimes, need.runtime) > 0);
+  const auto has = [](const std::vector<std::string>& all, const std::string& one) {
+    return one.empty() || std::ranges::count(all, one) > 0;
+  };
+  return has(status.machines, need.machine) && has(status.runtimes, need.runtime);
 }
 
 auto merit(const Candidate& candidate, const Need& need) {
@@ -52,9 +54,9 @@ Result<NodeId> place(std::span<const Candidate> candidates, const Need& need) {
   }
   if (any_differs) {
     return fail(Code::conflict,
-                "its memory needs the runtime {} and {}, and no node that is ready has that; a "
+                "its memory needs the runtime {}{}, and no node that is ready has that; a "
                 "paused sandbox can still be resumed without its memory, from the disk",
-                need.runtime, printable(need.machine));
+                need.runtime, need.machine.empty() ? "" : " and " + printable(need.machine));
   }
   return fail(Code::unavailable, "{}",
               need.only_holders ? "its state is not uploaded yet, and the node that has it is "

@@ -42,6 +42,13 @@ TEST_F(Placement, MemoryNeedsItsMachineAndWhatIsNotUploadedItsHolder) {
   EXPECT_THAT(chosen({.only_holders = true}), testing::HasSubstr("not uploaded"));
 }
 
+// The database knows no machine of a checkpoint that was taken before schema 8.
+TEST_F(Placement, MemoryOfAnUnknownMachineStillNeedsItsRuntime) {
+  b.runtimes.emplace_back("earlier");
+  EXPECT_EQ(chosen({.holders = {ids[0]}, .runtime = "earlier"}), "b");
+  EXPECT_THAT(chosen({.runtime = "s"}), testing::HasSubstr("needs the runtime s, and no node"));
+}
+
 TEST(Silence, CountsOnlyWhatIsCertain) {
   const auto at = [](int seconds) { return Deadline(std::chrono::seconds(seconds)); };
   Silence silence;
