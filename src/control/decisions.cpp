@@ -21,7 +21,7 @@ Task<Result<void>> Decisions::store(NodeId node, std::optional<SandboxId> sandbo
       verdicts.add({one.allowed ? "allowed" : "refused"}, one.count);
   }
   // What an earlier call took must be there too when this one returns.
-  const auto turn = co_await storing_.lock();
+  const auto turn = co_await storing_[node].lock();
   // One at a time, so that callers' queries get their turn in between.
   for (const auto& each : taken) {
     CO_TRY(co_await database_->write_unsynced([&](database::Connection& db) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "base/condition.h"
@@ -23,7 +24,7 @@ class Decisions {
  private:
   std::shared_ptr<database::Database> database_;
   Fleet& fleet_;
-  Mutex storing_;
+  std::map<NodeId, Mutex> storing_;
 };
 
 }  // namespace airlock::control
