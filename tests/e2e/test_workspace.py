@@ -271,6 +271,13 @@ def test_nothing_of_a_hostile_guests_lands_in_git_or_outside(desk):
     assert (desk.folder / "text").stat().st_mode & 0o7002 == 0
 
 
+def test_a_link_that_cannot_be_copied_is_named(desk):
+    desk.open({"sub/a": "a\n"})
+    desk.guest(r"ln -s $'bad\xff' sub/garbled")
+    refused = desk.cli("cp", f"{desk.id}:/workspace", desk.top / "copy", expect=1)
+    assert b"the link /workspace/sub/garbled is not UTF-8" in refused.stderr
+
+
 def test_a_listing_that_lies_writes_nothing(desk, server):
     """A guest's daemon can say anything. Here a proxy says it, as no real folder has such names."""
     lies = []

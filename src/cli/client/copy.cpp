@@ -164,11 +164,11 @@ Task<Result<void>> receive_contents(GuestFiles& guest, std::string source,
   }
   CO_TRY(co_await Batch::run(files.size(),
                              [&](size_t i) { return receive_file(guest, files[i], folder); }));
-  CO_TRY_LET(targets, co_await guest.read_links(std::move(link_paths)));
+  CO_TRY_LET(targets, co_await guest.read_links(link_paths));
   for (size_t i = 0; i < targets.size(); ++i) {
     if (targets[i].find("\uFFFD") != std::string::npos) {
       co_return fail(Code::invalid_argument, "the target of the link {} is not UTF-8",
-                     printable(link_names[i]));
+                     printable(link_paths[i]));
     }
     CO_TRY(folder.make_link(link_names[i], targets[i]));
   }
