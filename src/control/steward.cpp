@@ -8,6 +8,7 @@
 #include "database/copies.h"
 #include "database/database.h"
 #include "database/networks.h"
+#include "database/nodes.h"
 #include "database/sandboxes.h"
 
 namespace airlock::control {
@@ -133,6 +134,11 @@ Task<Result<void>> Steward::drain() {
                          [&](Connection& db) { return database::list_placed_on(db, id_); }));
   CO_TRY_LET(waiting, co_await parts_.database->read(
                           [&](Connection& db) { return database::count_moving_from(db, id_); }));
+  // The drain may be lifted by now. In this order, what was placed there since is never moved.
+  CO_TRY_LET(record, co_await parts_.database->read(
+                         [&](Connection& db) { return database::find_node(db, id_); }));
+  if (!record || !record->draining) co_return ok();
+
   size_t moving = waiting;
   for (const Sandbox& sandbox : placed) {
     if (!sandbox.is_running() || sandbox.is_builder || moving++ >= max_moves_at_once) continue;

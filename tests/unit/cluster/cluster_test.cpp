@@ -70,6 +70,34 @@ CLUSTER_TEST(ADrainMovesSandboxesWithTheirStateEvenIfTheyAreNotDurable) {
   EXPECT_THAT(rig.a.held, IsEmpty());
 }
 
+CLUSTER_TEST(ADrainThatIsLiftedMovesNothingThoughTheReplicasHaveNotSeenThatYet) {
+  const auto set_draining = [&](bool draining) -> Task<void> {
+    must(co_await rig.one.control().parts().database->write(
+        [&](database::Connection& db) { return database::set_draining(db, rig.a.id, draining); }));
+  };
+  const auto until_both_see = [&](bool draining) -> Task<void> {
+    for (Replica* replica : {&rig.one, &rig.two}) {
+      co_await until(
+          [&] { return replica->control().parts().fleet.is_draining(rig.a.id) == draining; });
+    }
+  };
+  const auto drain_during_the_start = [&]() -> Task<void> {
+    co_await until([&] { return !rig.a.starts.empty(); });
+    co_await set_draining(true);
+    co_await until_both_see(true);
+    co_await set_draining(false);
+    rig.a.make_calls_wait(false);
+  };
+  rig.a.make_calls_wait(true);
+  std::optional<Sandbox> made;
+  co_await both(store(rig.create(rig.one), made), drain_during_the_start());
+  co_await until_both_see(false);
+
+  const auto now = must(co_await rig.one.control().sandboxes().get(rig.project, made->id)).sandbox;
+  EXPECT_TRUE(now.is_running());
+  EXPECT_EQ(now.epoch, made->epoch);
+}
+
 CLUSTER_TEST(ALostNodesSandboxComesBackFromItsUploadAndTheLoserIsFenced) {
   const auto made = co_await rig.create(rig.one);
   rig.a.state[made.id] = 7;
