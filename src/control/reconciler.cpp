@@ -15,11 +15,12 @@ void merge(Findings& known, Findings news) {
   if (std::pair(news.vm_epoch, news.vm == VmReport::dead) >=
           std::pair(known.vm_epoch, known.vm == VmReport::dead) &&
       news.vm != VmReport::none) {
+    // An eviction is of one VM: the next may be on another node.
+    known.evicted = news.evicted || (known.evicted && known.vm_epoch == news.vm_epoch);
     known.vm = news.vm;
     known.vm_epoch = news.vm_epoch;
     known.death = std::move(news.death);
     known.idle = news.idle;
-    known.evicted |= news.evicted;
   }
   if (news.trusted_time) known.trusted_time = news.trusted_time;
   known.wanted_gone |= news.wanted_gone;

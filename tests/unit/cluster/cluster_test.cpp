@@ -98,6 +98,15 @@ CLUSTER_TEST(ADrainThatIsLiftedMovesNothingThoughTheReplicasHaveNotSeenThatYet) 
   EXPECT_EQ(now.epoch, made->epoch);
 }
 
+CLUSTER_TEST(TheEvictionOfAnEarlierVmDoesNotMoveTheNext) {
+  const auto made = co_await rig.create(rig.one);
+  control::Reconciler& reconciler = *rig.one.control().parts().reconciler;
+  reconciler.notice(made.id, {.vm = VmReport::alive, .vm_epoch = made.epoch - 1, .evicted = true});
+  const auto after =
+      must(co_await reconciler.reconcile(made.id, {.vm = VmReport::alive, .vm_epoch = made.epoch}));
+  EXPECT_EQ(after.value().epoch, made.epoch);
+}
+
 CLUSTER_TEST(ALostNodesSandboxComesBackFromItsUploadAndTheLoserIsFenced) {
   const auto made = co_await rig.create(rig.one);
   rig.a.state[made.id] = 7;
