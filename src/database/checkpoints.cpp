@@ -12,6 +12,16 @@ namespace {
 // In the order of their enum.
 constexpr std::array state_names = {"taking", "ready", "deleting"};
 
+constexpr auto unused =
+    "checkpoints c WHERE state = 'ready' AND in_history = 0 "
+    "AND NOT EXISTS (SELECT 1 FROM snapshots WHERE checkpoint_id = c.id) "
+    "AND NOT EXISTS (SELECT 1 FROM build_cache WHERE checkpoint_id = c.id) "
+    "AND NOT EXISTS (SELECT 1 FROM build_sizes WHERE checkpoint_id = c.id) "
+    "AND NOT EXISTS (SELECT 1 FROM builds WHERE disk = c.id) "
+    "AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE head = c.id) "
+    "AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE born_from = c.id) "
+    "AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE rollback_to = c.id)";
+
 std::string select_where(std::string_view condition) {
   return fmt::format(
       "SELECT id, project_id, sandbox_id, contents, cause, state, taken_at, added_bytes, "
@@ -99,16 +109,17 @@ Result<std::vector<CheckpointId>> list_unclaimed_drafts(Connection& db) {
 }
 
 Result<std::vector<CheckpointId>> list_unused_checkpoints(Connection& db) {
-  return parse_all(db.query("SELECT id FROM checkpoints c WHERE state = 'ready' AND in_history = 0 "
-                            "AND NOT EXISTS (SELECT 1 FROM snapshots WHERE checkpoint_id = c.id) "
-                            "AND NOT EXISTS (SELECT 1 FROM build_cache WHERE checkpoint_id = c.id) "
-                            "AND NOT EXISTS (SELECT 1 FROM build_sizes WHERE checkpoint_id = c.id) "
-                            "AND NOT EXISTS (SELECT 1 FROM builds WHERE disk = c.id) "
-                            "AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE head = c.id) "
-                            "AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE born_from = c.id) "
-                            "AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE rollback_to = c.id)",
-                            {}),
-                   parse_id<CheckpointId>);
+  return parse_all(db.query(fmt::format("SELECT id FROM {}", unused), {}), parse_id<CheckpointId>);
+}
+
+// As a difference, since PostgreSQL may read all sandboxes for an EXISTS that is beneath an OR.
+Result<int64_t> read_bytes_in_use(Connection& db, const ProjectId& project) {
+  TRY_LET(rows, db.query(fmt::format("SELECT SUM(added_bytes), "
+                                     "(SELECT SUM(added_bytes) FROM {} AND project_id = $1) "
+                                     "FROM checkpoints WHERE project_id = $1 AND state = 'ready'",
+                                     unused),
+                         {project.str()}));
+  return rows[0].integer(0) - rows[0].integer(1);
 }
 
 Result<std::vector<RuntimeId>> list_runtimes_in_use(Connection& db) {

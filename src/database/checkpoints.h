@@ -26,6 +26,8 @@ Result<std::vector<CheckpointId>> list_unclaimed_drafts(Connection& db);
 
 // Those that are ready, and that nothing has a use for.
 Result<std::vector<CheckpointId>> list_unused_checkpoints(Connection& db);
+// What the project's other ready ones added.
+Result<int64_t> read_bytes_in_use(Connection& db, const ProjectId& project);
 
 Result<std::vector<RuntimeId>> list_runtimes_in_use(Connection& db);
 

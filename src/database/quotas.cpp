@@ -1,6 +1,7 @@
 #include "database/quotas.h"
 
 #include "base/units.h"
+#include "database/checkpoints.h"
 
 namespace airlock::database {
 namespace {
@@ -51,10 +52,8 @@ Result<Usage> read_usage(Connection& db, const ProjectId& project) {
 }
 
 Result<int64_t> read_stored_mib(Connection& db, const ProjectId& project) {
-  TRY_LET(rows, db.query("SELECT SUM(added_bytes) FROM checkpoints "
-                         "WHERE project_id = $1 AND state = 'ready'",
-                         {project.str()}));
-  return rows[0].integer(0) / static_cast<int64_t>(MiB);
+  TRY_LET(bytes, read_bytes_in_use(db, project));
+  return bytes / static_cast<int64_t>(MiB);
 }
 
 Result<void> charge_creates(Connection& db, const ProjectId& project, size_t count, WallTime now) {

@@ -112,7 +112,7 @@ def test_a_quota_of_storage_counts_a_paused_sandbox(cluster, small):
     cluster.admin("PUT", path, {"storageMB": used}).expect(204)
     assert statuses(create_at_once(cluster.doors, small)) == {429: 2}
     cluster.kill(sandbox)
-    eventually(lambda: cluster.doors[1].create(**small | THROW_AWAY))
+    cluster.doors[1].create(**small | THROW_AWAY)
 
 
 def test_the_replicas_share_one_rate_of_creates(cluster, small):

@@ -276,5 +276,22 @@ TEST_F(Queries, OnQuotas) {
   EXPECT_THAT(charge_creates(db, project.id, 1, now), FailsWith(Code::exhausted, ""));
 }
 
+TEST_F(Queries, StorageIsFreeOnceNothingUsesItThoughItIsNotRemovedYet) {
+  must(write_quota(db, project.id, {.storage_mib = 5120}));
+  Sandbox fork{SandboxId::generate(), project.id, sandbox.template_id};
+  fork.access_token = "its own";
+  fork.born_from = checkpoint.id;
+  must(insert_sandbox(db, fork, {}, {}, std::nullopt));
+  const auto kill = [&](const Sandbox& killed) {
+    must(want_gone(db, killed.id, "it was killed", now));
+    must(record_ended(db, killed.id, now));
+  };
+  kill(sandbox);
+  EXPECT_THAT(check_storage_quota(db, project.id), FailsWith(Code::exhausted, "take 5120"));
+  kill(fork);
+  EXPECT_EQ(must(read_stored_mib(db, project.id)), 0);
+  EXPECT_TRUE(check_storage_quota(db, project.id));
+}
+
 }  // namespace
 }  // namespace airlock::database

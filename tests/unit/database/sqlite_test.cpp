@@ -8,6 +8,7 @@
 #include "database/checkpoints.h"
 #include "database/database.h"
 #include "database/migrations.h"
+#include "database/quotas.h"
 #include "database/sandboxes.h"
 #include "support/async_test.h"
 
@@ -135,6 +136,7 @@ TEST(Sqlite, EveryQueryInASandboxsLifeUsesAnIndex) {
   must(record_taken(db, checkpoint, std::nullopt, ""));
   must(list_restorable(db, sandbox));
   must(list_unused_checkpoints(db));
+  must(read_stored_mib(db, project.id));
   must(list_unclaimed_drafts(db));
   must(postpone_deadlines(db, now, now));
   must(list_overdue(db, now));
