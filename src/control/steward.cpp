@@ -130,16 +130,18 @@ Task<Result<void>> Steward::handle_stray(node::HeldSandbox stray) {
 
 Task<Result<void>> Steward::drain() {
   if (!parts_.fleet.is_draining(id_)) co_return ok();
-  CO_TRY_LET(placed, co_await parts_.database->read(
-                         [&](Connection& db) { return database::list_placed_on(db, id_); }));
-  CO_TRY_LET(waiting, co_await parts_.database->read(
-                          [&](Connection& db) { return database::count_moving_from(db, id_); }));
-  // The drain may be lifted by now. In this order, what was placed there since is never moved.
-  CO_TRY_LET(record, co_await parts_.database->read(
-                         [&](Connection& db) { return database::find_node(db, id_); }));
-  if (!record || !record->draining) co_return ok();
-
-  size_t moving = waiting;
+  std::vector<Sandbox> placed;
+  size_t moving = 0;
+  CO_TRY(co_await parts_.database->read([&](Connection& db) -> Result<void> {
+    // The drain may be lifted by now, and what was placed there since must not be moved.
+    TRY_LET(record, database::find_node(db, id_));
+    if (!record || !record->draining) return ok();
+    TRY_LET(listed, database::list_placed_on(db, id_));
+    TRY_LET(waiting, database::count_moving_from(db, id_));
+    placed = std::move(listed);
+    moving = waiting;
+    return ok();
+  }));
   for (const Sandbox& sandbox : placed) {
     if (!sandbox.is_running() || sandbox.is_builder || moving++ >= max_moves_at_once) continue;
     parts_.reconciler->notice(sandbox.id,
