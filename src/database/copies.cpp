@@ -43,12 +43,15 @@ Result<size_t> count_moving_from(Connection& db, const NodeId& node) {
   return rows[0].integer(0);
 }
 
-Result<std::vector<std::string>> list_lost_holders(Connection& db, const ProjectId& project) {
-  return parse_all<std::string>(
-      db.query("SELECT name FROM nodes n WHERE lost = 1 AND EXISTS (SELECT 1 FROM copies JOIN "
+Result<std::vector<Holder>> list_holders(Connection& db, const ProjectId& project) {
+  return parse_all<Holder>(
+      db.query("SELECT id, name, lost FROM nodes n WHERE EXISTS (SELECT 1 FROM copies JOIN "
                "checkpoints c ON c.id = checkpoint_id WHERE node_id = n.id AND project_id = $1)",
                {project.str()}),
-      [](const Row& row) -> Result<std::string> { return row.text(0); });
+      [](const Row& row) -> Result<Holder> {
+        TRY_LET(id, NodeId::parse(row.text(0)));
+        return Holder{id, row.text(1), row.integer(2) != 0};
+      });
 }
 
 }  // namespace airlock::database

@@ -24,7 +24,14 @@ Result<void> erase_copy(Connection& db, const CheckpointId& id, const NodeId& no
 Result<std::vector<CheckpointId>> list_doomed_copies(Connection& db, const NodeId& node);
 // Sandboxes that are to run elsewhere, and wait for the node to upload their state.
 Result<size_t> count_moving_from(Connection& db, const NodeId& node);
-// The names of lost nodes that may have any of the project's.
-Result<std::vector<std::string>> list_lost_holders(Connection& db, const ProjectId& project);
+
+struct Holder {
+  NodeId id;
+  std::string name;
+  bool lost = false;
+};
+
+// The nodes of a cluster that may have any of the project's.
+Result<std::vector<Holder>> list_holders(Connection& db, const ProjectId& project);
 
 }  // namespace airlock::database

@@ -98,16 +98,21 @@ Task<Result<void>> Lockdown::stop_sandboxes(const ProjectId& project) {
 Task<Result<void>> Lockdown::remove_copies(const ProjectId& project, bool is_locked) {
   CO_TRY(co_await parts_.uploads->clear(project));
   Result<void> outcome;
-  for (const NodeId& id : parts_.fleet.all()) {
+  const std::vector<NodeId> known = parts_.fleet.all();
+  for (const NodeId& id : known) {
     const auto cleared = co_await clear_pool(parts_.fleet.node(id), project, is_locked);
     if (outcome) outcome = cleared;
   }
   CO_TRY(outcome);
-  CO_TRY_LET(lost, co_await parts_.database->read(
-                       [&](Connection& db) { return database::list_lost_holders(db, project); }));
-  if (lost.empty()) co_return ok();
-  co_return fail(Code::unavailable, "these nodes are lost, and may have some: {}",
-                 join(lost, ", "));
+  CO_TRY_LET(holders, co_await parts_.database->read(
+                          [&](Connection& db) { return database::list_holders(db, project); }));
+  std::vector<std::string> missed;
+  for (const auto& [id, name, is_lost] : holders) {
+    if (is_lost || std::ranges::count(known, id) == 0) missed.push_back(name);
+  }
+  if (missed.empty()) co_return ok();
+  co_return fail(Code::unavailable, "these nodes are lost or only just back, and may have some: {}",
+                 join(missed, ", "));
 }
 
 Task<Result<void>> Lockdown::clear_pool(node::Service& node, const ProjectId& project,

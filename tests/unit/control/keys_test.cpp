@@ -1,4 +1,7 @@
 #include "base/digest.h"
+#include "control/parts.h"
+#include "database/copies.h"
+#include "database/nodes.h"
 #include "unit/control/rig.h"
 
 namespace airlock::control {
@@ -105,6 +108,21 @@ RIG_TEST(Keys, IfAPauseFailsTheSandboxIsKeptWithoutEgress) {
   kms->refusal.reset();
   co_await expect_back(rig, sandbox);
   co_await until([&] { return rig.node.enforced.at(sandbox.id).policy.open; });
+}
+
+RIG_TEST(Keys, AreNotLockedWhileANodeThatWasNotClearedMayHaveACopy) {
+  const auto kms = co_await use_key_service(rig);
+  const Sandbox sandbox = co_await create_with_secret(rig);
+  const auto kept =
+      must(co_await rig.control->checkpoints().take(rig.project, sandbox.id, Contents::full));
+  // As one that has come back since the replica last looked at the nodes.
+  const NodeId unseen = NodeId::generate();
+  must(co_await rig.control->parts().database->write([&](database::Connection& db) {
+    must(database::record_joined(db, unseen, "returned", "key", wall_now()));
+    return database::add_copy(db, kept.id, unseen);
+  }));
+  kms->refusal = {Code::forbidden, "the key is disabled"};
+  co_await until_key(rig, "locking", "may have some: returned");
 }
 
 RIG_TEST(Keys, WhatTheStoreHasLostIsUploadedAgainBeforeItLeavesTheNode) {

@@ -221,7 +221,8 @@ TEST_F(Queries, OnNodes) {
 
   EXPECT_TRUE(must(record_lost(db, node, 1)));
   EXPECT_THAT(must(list_unsettled(db)), SizeIs(1));
-  EXPECT_THAT(must(list_lost_holders(db, project.id)), ElementsAre("name"));
+  EXPECT_THAT(must(list_holders(db, project.id)),
+              ElementsAre(testing::FieldsAre(node, "name", true)));
   EXPECT_EQ(must(renew_lease(db, node, {}, 20s, now)).fence, 1);
   must(erase_node(db, node));
   EXPECT_TRUE(must(is_vacant(db, node)));
