@@ -26,6 +26,8 @@ Task<Result<TakenCheckpoint>> Node::checkpoint(TakeCheckpoint request) {
   CO_TRY_LET(held, find_started(request.sandbox, request.epoch));
   // What room is left is kept for pauses and recoveries.
   if (request.purpose == Purpose::run_on) CO_TRY(room_->check());
+  // From now on, or control could have it removed while it waits, and then never hear of it.
+  const auto hold = co_await config_.host.shelf->hold(request.id);
   const auto turn = co_await held->busy.lock();
   CO_TRY(find_started(request.sandbox, request.epoch));
   if (request.purpose == Purpose::run_on && held->instance->is_frozen()) {
