@@ -27,8 +27,14 @@ Result<NodeView> view_of(Connection& db, const NodeRecord& record, WallTime now)
   TRY_LET(waiting, database::list_waiting_uploads(db, record.id));
   view.waiting_uploads = waiting.size();
   TRY_LET(is_drained, record.draining ? database::is_vacant(db, record.id) : false);
+  // The node's last report may be older than either.
+  if (record.lost || is_drained) {
+    view.status.sandboxes = 0;
+    view.status.memory_admitted_mib = 0;
+  }
   if (record.lost) {
     view.state = "lost";
+    view.status.warm_vms = 0;
   } else if (is_drained) {
     view.state = "drained";
   } else if (record.beat > 0 && now - record.seen_at > record.lease) {

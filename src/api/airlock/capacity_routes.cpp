@@ -13,10 +13,10 @@ json::object to_json(const control::NodeView& node) {
           {"state", state},
           {"address", record.address},
           {"vmm", status.machines.empty() ? "" : to_string(status.backend.backend)},
-          {"sandboxes", record.lost ? 0 : status.sandboxes},
-          {"warmVms", record.lost ? 0 : status.warm_vms},
+          {"sandboxes", status.sandboxes},
+          {"warmVms", status.warm_vms},
           {"memoryCapacityMB", status.memory_capacity_mib},
-          {"memoryAdmittedMB", record.lost ? 0 : status.memory_admitted_mib},
+          {"memoryAdmittedMB", status.memory_admitted_mib},
           {"waitingUploads", waiting_uploads},
           {"seenAt", to_rfc3339(record.seen_at)}};
 }

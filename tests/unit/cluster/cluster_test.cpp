@@ -70,6 +70,19 @@ CLUSTER_TEST(ADrainMovesSandboxesWithTheirStateEvenIfTheyAreNotDurable) {
   EXPECT_THAT(rig.a.held, IsEmpty());
 }
 
+CLUSTER_TEST(ADrainedNodeIsListedAsEmptyWhateverItLastReported) {
+  const NodeId id = NodeId::generate();
+  must(co_await rig.one.control().parts().database->write([&](database::Connection& db) {
+    must(database::record_joined(db, id, "0-first", "key", wall_now()));
+    const Renewal renewal{.status = {.sandboxes = 1}, .cleared_for = 0};
+    must(database::renew_lease(db, id, renewal, 1h, wall_now()));
+    return database::set_draining(db, id, true);
+  }));
+  const auto listed = must(co_await rig.one.control().nodes().list()).at(0);
+  EXPECT_EQ(listed.state, "drained");
+  EXPECT_EQ(listed.status.sandboxes, 0);
+}
+
 CLUSTER_TEST(ADrainThatIsLiftedMovesNothingThoughTheReplicasHaveNotSeenThatYet) {
   const auto set_draining = [&](bool draining) -> Task<void> {
     must(co_await rig.one.control().parts().database->write(
