@@ -144,6 +144,8 @@ def test_the_schedule_takes_what_changed_and_a_kill_frees_it(start_server):
     write(server, throw_away, "nothing")
     write(server, sandbox, "scheduled")
     written = server.checkpoint(sandbox, memory=False)
+    # A full one may have come just before it, and then only a use calls for another.
+    server.output(sandbox, "true")
 
     def full_one_since():
         for each in server.checkpoints(sandbox):
@@ -167,8 +169,9 @@ def test_the_schedule_takes_what_changed_and_a_kill_frees_it(start_server):
 @pytest.mark.heavy
 def test_only_a_sandbox_that_is_neither_watched_nor_busy_is_idle(start_server):
     server = start_server('[lifecycle]\nidle_pause = "4s"', warm=0)
-    watched, busy = server.create(), server.create()
+    watched = server.create()
     with Envd(server, watched).start("sleep 9999"):
+        busy = server.create()
         server.output(busy, "while :; do :; done >/dev/null 2>&1 &")
         idle = server.create()
         write(server, idle, "kept")

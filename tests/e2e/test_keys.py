@@ -13,7 +13,7 @@ from support.waiting import wait_for
 
 pytestmark = pytest.mark.heavy
 
-SHORT_CACHE = '[kms]\ncache = "2s"\n'
+SHORT_CACHE = '[kms]\ncache = "6s"\n'
 
 
 def extents_of(file):

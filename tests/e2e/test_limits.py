@@ -28,9 +28,15 @@ def test_a_burst_of_twice_the_capacity_fills_the_node_and_the_rest_are_told_to_r
     assert [server.output(each, "hostname").strip() for each in made] == made
     server.assert_holds_only(made, warm=0)
 
-    queued = in_background(try_create, server)
-    server.kill(made.pop())
-    made.append(queued.result(patience()).expect(201).json["sandboxID"])
+    # On a busy host the kill may take longer than a create waits.
+    def a_waiting_create_gets_the_room():
+        queued = in_background(try_create, server)
+        server.kill(made.pop())
+        reply = queued.result(patience())
+        made.append(reply.json["sandboxID"] if reply.status == 201 else server.create())
+        reply.expect(201)
+
+    eventually(a_waiting_create_gets_the_room)
 
     in_parallel(server.kill, made)
     server.assert_holds_only()

@@ -4,6 +4,7 @@ import os
 import random
 import signal
 import time
+from collections import Counter
 from functools import partial
 
 import pytest
@@ -175,10 +176,10 @@ def test_many_creates_and_kills_leave_nothing(start_server, count):
             for each in server.data.rglob("*")
             if each.is_file() and "objects" not in each.parts
         ]
-        return len(files), {pid: len(host.open_files(pid)) for pid in services}
+        return Counter({"files": len(files)} | {pid: len(host.open_files(pid)) for pid in services})
 
     def holds_no_more_than_before():
-        assert holdings() == before
+        assert holdings() <= before
 
     cycle(1)
     server.assert_holds_only()

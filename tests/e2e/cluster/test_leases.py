@@ -7,7 +7,7 @@ import time
 import pytest
 
 from support.cluster import Node
-from support.waiting import eventually, wait_for
+from support.waiting import eventually, in_parallel, wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.heavy]
 
@@ -20,15 +20,15 @@ def outlast(cluster, began):
 def test_a_gateway_stops_with_the_lease_though_its_service_is_dead_and_starts_with_the_next(
     cluster, small, beacons
 ):
-    sandbox = cluster.create(**small)
+    # A node that is killed in a scheduled checkpoint would leave the guest stopped.
+    sandbox = cluster.create(**small, durability="none")
     node = cluster.node_of(sandbox)
     vm = node.vm_of(sandbox)
     gateway = node.gateway_of(vm)
     beacons.await_from(sandbox, node)
 
     # With both silent, neither is given up.
-    for each in (cluster.other_than(node), node):
-        each.end(signal.SIGKILL)
+    in_parallel(lambda each: each.end(signal.SIGKILL), cluster.nodes)
     killed = time.time()
     wait_for(lambda: beacons.since(sandbox, killed))
     outlast(cluster, killed)

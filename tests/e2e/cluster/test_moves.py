@@ -35,9 +35,9 @@ def test_a_drain_moves_a_running_sandbox_with_its_memory(cluster, small, beacons
     assert (listed[first.name]["sandboxes"], listed[first.name]["waitingUploads"]) == (0, 0)
     assert not first.vms_of(sandbox)
     beacons.await_from(sandbox, second)
+    assert count() == [pid, "2"]
     state = cluster.state(sandbox)
     assert (state["state"], state["node"], state["crashes"]) == ("running", second.id, 0)
-    assert count() == [pid, "2"]
     assert cluster.node_of(cluster.create(**small)) is second
 
 

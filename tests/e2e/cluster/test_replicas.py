@@ -138,6 +138,9 @@ def test_a_full_cluster_says_when_to_try_again_and_a_secrets_rate_holds_across_i
     askers = {cluster.node_of(each): each for each in cluster.sandboxes()}
     for node, replica in zip(cluster.nodes, cluster.replicas, strict=True):
         node.keep_from_calling(replica)
+    # A renewal finds the other replica. The first may have been under way already.
+    for _ in range(2):
+        in_parallel(lambda node: node.await_renewal(), cluster.nodes)
     curl = "curl -sS -w '%{http_code} ' " + "-o /dev/null https://metered.test " * 4
     answers = in_parallel(lambda node: cluster.output(askers[node], curl), cluster.nodes)
     assert Counter(" ".join(answers).split()) == {"200": 5, "429": 3}

@@ -40,6 +40,10 @@ class Node(local_cluster.Node, Host):
 
         eventually(check, seconds)
 
+    def await_renewal(self):
+        last = self.listing()["seenAt"]
+        wait_for(lambda: self.listing()["seenAt"] != last)
+
     def vms(self):
         found = []
         for vm_id in self.vm_ids() if (self.data / "jails").exists() else ():

@@ -41,11 +41,11 @@ def test_the_servers_own_public_address_is_no_registry(works):
 
 def test_the_start_and_ready_commands_are_enforced(works):
     never = start(
-        works, "never", startCmd="sleep 999", readyCmd="echo not yet; false", readyTimeout=3
+        works, "never", startCmd="sleep 999", readyCmd="echo not yet; false", readyTimeout=10
     )
     dies = start(works, "dies", startCmd="echo no such port >&2; exit 3", readyCmd="false")
     assert never.fail()["step"] == dies.fail()["step"] == "finalize"
-    assert "did not succeed within 3 s: exit status 1\nnot yet" in never.fail()["message"]
+    assert "did not succeed within 10 s: exit status 1\nnot yet" in never.fail()["message"]
     assert "the start command failed: exit status 3\nno such port" in dies.fail()["message"]
 
 

@@ -35,7 +35,8 @@ CLUSTER_TEST(EitherReplicaServesASandboxAndTwoAtOnceResumeItOnce) {
   EXPECT_TRUE(rig.a.starts.at(0).rights.policy.open);
   rig.a.state[made.id] = 7;
   rig.a.checkpoint_failure = Error{Code::no_space, odd};
-  EXPECT_THAT(co_await rig.two.control().sandboxes().pause(rig.project, made.id, {}),
+  // By the replica that is on duty, which might else take up the wish and meet the failure itself.
+  EXPECT_THAT(co_await rig.one.control().sandboxes().pause(rig.project, made.id, {}),
               FailsWith(Code::no_space, odd));
   rig.a.checkpoint_failure.reset();
   must(co_await rig.two.control().sandboxes().pause(rig.project, made.id, {}));
@@ -192,9 +193,8 @@ ASYNC_TEST(Roster, GivesTheLastNodesTheirTimeWhenAPartitionHeals) {
         [&](auto& db) { return database::record_joined(db, id, "n", "", wall_now()); }));
     must(co_await roster.renew(id, {.cleared_for = 0}));
   }
-  for (const Deadline healed = deadline_in(2 * lease); steady_now() < healed;) {
-    must(co_await roster.look());
-  }
+  must(co_await roster.look());
+  while (!must(co_await roster.status()).unready) must(co_await roster.look());
   must(co_await roster.renew(nodes[0], {}));
   const Deadline healed = steady_now();
   while (roster.all().size() == 2) {
