@@ -67,14 +67,4 @@ using ProcessEvent = std::variant<ProcessOutput, Silence, pb::ProcessEnded>;
 // Gives Silence if nothing comes for `keepalive`.
 Task<Result<ProcessEvent>> next_event(RunningProcess& process, Duration keepalive);
 
-// A body that is already in memory.
-class BytesReader final : public net::BodyReader {
- public:
-  explicit BytesReader(std::string_view bytes) : rest_(bytes) {}
-  Task<Result<std::string_view>> read() override { co_return std::exchange(rest_, {}); }
-
- private:
-  std::string_view rest_;
-};
-
 }  // namespace airlock::api

@@ -1,5 +1,7 @@
 #include "api/airlock/exec_input.h"
 
+#include "net/bytes_reader.h"
+
 namespace airlock::api {
 namespace {
 
@@ -7,7 +9,7 @@ Task<Result<void>> send_input(Guest& guest, uint32_t pid, const ExecOptions& opt
   pb::WriteInput target;
   target.mutable_process()->set_pid(pid);
   target.set_to_terminal(options.start.has_terminal());
-  BytesReader input(options.input);
+  net::BytesReader input(options.input);
   if (!options.input.empty()) CO_TRY(co_await guest.write_input(target, input));
   if (!options.close_stdin) co_return ok();
   pb::Request close;

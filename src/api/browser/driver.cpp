@@ -1,6 +1,7 @@
 #include "api/browser/driver.h"
 
 #include "api/browser/replies.h"
+#include "net/bytes_reader.h"
 
 namespace airlock::api::browser {
 namespace {
@@ -66,7 +67,7 @@ Task<Result<std::string>> Driver::exchange(std::string line, Duration limit) {
   CO_TRY_LET(relay, co_await guest_.follow(start_relay(limit)));
   pb::WriteInput target;
   target.mutable_process()->set_pid(relay.pid);
-  BytesReader input(line);
+  net::BytesReader input(line);
   CO_TRY(co_await guest_.write_input(target, input));
   co_return co_await read_line(relay);
 }

@@ -3,6 +3,7 @@
 #include "api/e2b/envd_json.h"
 #include "api/e2b/envd_requests.h"
 #include "api/e2b/rpc.h"
+#include "net/bytes_reader.h"
 
 namespace airlock::api {
 namespace {
@@ -93,7 +94,7 @@ Task<Result<void>> send_input(Rpc& rpc) {
   CO_TRY_LET(process, parse_selector(message));
   CO_TRY_LET(input, parse_input(message));
   message.clear();  // It can be large, and the process slow to read.
-  BytesReader bytes(input.bytes);
+  net::BytesReader bytes(input.bytes);
   CO_TRY(co_await rpc.guest.write_input(input_target(process, input.to_terminal), bytes));
   co_return co_await rpc.client.respond_json(200, json::object());
 }
@@ -151,7 +152,7 @@ class InputStream final : public net::BodyReader {
 // The first bytes may be long in coming, and a wrong pid should not wait for them. Any other
 // refusal may only mean that the process has a terminal.
 Task<Result<void>> check_exists(Guest& guest, const pb::ProcessSelector& process) {
-  BytesReader nothing("");
+  net::BytesReader nothing("");
   auto written = co_await guest.write_input(input_target(process, false), nothing);
   co_return !written && means_no_sandbox(written.error()) ? written : ok();
 }

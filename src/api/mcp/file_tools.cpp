@@ -4,6 +4,7 @@
 #include "api/input.h"
 #include "api/mcp/excerpt.h"
 #include "api/mcp/tool.h"
+#include "net/bytes_reader.h"
 #include "net/encoding.h"
 
 namespace airlock::api::mcp {
@@ -67,7 +68,7 @@ Task<Result<Part>> read_part(Place& place, uint64_t offset, size_t length) {
 Task<Result<Answer>> write_whole(Place& place, std::string_view bytes) {
   pb::WriteFile target;
   *target.mutable_path() = place.path;
-  BytesReader contents(bytes);
+  net::BytesReader contents(bytes);
   CO_TRY_LET(entry, co_await place.guest.write_file(std::move(target), contents));
   co_return Answer::of_text(
       fmt::format("wrote {} bytes to {}", bytes.size(), printable(entry.path())));

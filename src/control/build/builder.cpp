@@ -10,26 +10,13 @@
 #include "database/builds.h"
 #include "database/checkpoints.h"
 #include "database/templates.h"
+#include "net/bytes_reader.h"
 #include "net/roots.h"
 
 namespace airlock::control {
 namespace {
 
 using database::Connection;
-
-class TextReader final : public net::BodyReader {
- public:
-  explicit TextReader(std::string_view text) : rest_(text) {}
-
-  Task<Result<std::string_view>> read() override {
-    const auto piece = rest_.substr(0, 32 * KiB);
-    rest_.remove_prefix(piece.size());
-    co_return piece;
-  }
-
- private:
-  std::string_view rest_;
-};
 
 // Of two builds that race for a tag, the later to be declared has it.
 Result<void> give_tags(Connection& db, const Build& build, WallTime now) {
@@ -204,7 +191,7 @@ Task<Result<void>> Builder::provision() {
   Action action = tool_action({"provision"});
   action.files = to_hex(sha256(roots));
   const Input input = [&roots]() -> Task<Result<std::unique_ptr<net::BodyReader>>> {
-    co_return std::unique_ptr<net::BodyReader>(std::make_unique<TextReader>(roots));
+    co_return std::unique_ptr<net::BodyReader>(std::make_unique<net::BytesReader>(roots, 32 * KiB));
   };
   co_return co_await apply(std::move(action), false, input);
 }

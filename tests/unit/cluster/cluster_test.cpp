@@ -1,4 +1,5 @@
 #include "database/checkpoints.h"
+#include "net/bytes_reader.h"
 #include "unit/cluster/rig.h"
 
 namespace airlock::cluster {
@@ -14,19 +15,6 @@ auto runs_on(const TestNode& node) {
     return detail.sandbox.is_running() && detail.sandbox.node == id;
   };
 }
-
-class Bytes final : public net::BodyReader {
- public:
-  explicit Bytes(std::string_view bytes) : rest_(bytes) {}
-  Task<Result<std::string_view>> read() override {
-    const auto piece = rest_.substr(0, 1 * MiB);
-    rest_.remove_prefix(piece.size());
-    co_return piece;
-  }
-
- private:
-  std::string_view rest_;
-};
 
 CLUSTER_TEST(EitherReplicaServesASandboxAndTwoAtOnceResumeItOnce) {
   const std::string odd("a\0\xff\"\n", 5);
@@ -294,7 +282,7 @@ CLUSTER_TEST(WhatIsUploadedForABuildToOneReplicaIsReadByTheOther) {
   EXPECT_FALSE(co_await theirs.has(name));
   must(ours.check_permit(name, theirs.permit(name, wall_now()), wall_now()));
   const std::string sent = random_bytes(9 * MiB);
-  Bytes contents(sent);
+  net::BytesReader contents(sent, 1 * MiB);
   must(co_await ours.put(name, contents));
   must(co_await ours.expire());
 
