@@ -285,6 +285,9 @@ def test_a_listing_that_lies_writes_nothing(desk, server):
     class Proxy(BaseHTTPRequestHandler):
         def do_GET(self):
             body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+            while self.headers["Transfer-Encoding"] and (size := int(self.rfile.readline(), 16)):
+                body += self.rfile.read(size + 2)[:-2]
+            del self.headers["Transfer-Encoding"]
             reply = request(self.command, server.url + self.path, body, dict(self.headers))
             if self.path.endswith("/ListDir") and json.loads(body)["path"] == "/workspace/":
                 reply.body = json.dumps({"entries": reply.json["entries"] + lies}).encode()
@@ -329,6 +332,45 @@ def test_a_model_works_on_forks_and_the_user_takes_one(desk, server):
     desk.guest("sudo rm -r /workspace")
     assert b"/workspace" in desk.apply(expect=1).stderr
     assert tree(desk.folder) == {"answer": "42\n"}
+
+
+def test_a_new_file_that_is_private_stays_so(desk):
+    desk.open({"old": "0\n"})
+    (desk.folder / "old").chmod(0o640)
+    desk.guest("umask 077; echo k >key; rm old; echo 1 >old")
+    desk.apply()
+    modes = {each.name: stat.S_IMODE(each.stat().st_mode) for each in desk.folder.iterdir()}
+    assert modes == {"key": 0o600, "old": 0o640}
+
+
+def test_an_edit_that_is_copied_in_and_applied_is_no_conflict(desk):
+    desk.open({"notes": "0\n"})
+    fill(desk.folder, {"notes": "mine\n"})
+    desk.cli("cp", desk.folder / "notes", f"{desk.id}:/workspace/")
+    desk.apply("notes")
+    desk.guest("echo more >>notes")
+    desk.apply()
+    assert tree(desk.folder) == {"notes": "mine\nmore\n"}
+
+
+def test_a_fork_starts_from_what_had_been_applied_when_it_was_made(desk):
+    desk.open({"edited": "0\n", "reverted": "0\n", "later": "0\n"})
+    desk.guest("echo 1 | tee edited reverted scratch")
+    desk.apply()
+    fork = desk.cli("fork", desk.id).stdout.decode().strip()
+    desk.guest("echo 1 >later")
+    desk.apply("/workspace/later")
+
+    desk.id = fork
+    assert desk.changes() == {}
+    for lie in ("echo -n ../x >$mark", "seq 99999 >$mark", "rm $mark; mkdir $mark"):
+        liar = desk.cli("fork", fork).stdout.decode().strip()
+        desk.guest(f"sudo mark=/var/lib/airlock/last-apply sh -c '{lie}'", liar)
+        assert desk.cli("diff", liar).stdout == b""
+        desk.server.kill(liar)
+    desk.guest("echo 2 >edited; echo 0 >reverted; rm scratch")
+    desk.apply()
+    assert tree(desk.folder) == {"edited": "2\n", "reverted": "0\n", "later": "1\n"}
 
 
 def test_a_folder_that_cannot_be_copied_leaves_no_sandbox(desk, server, sandbox):

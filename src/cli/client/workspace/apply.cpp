@@ -39,7 +39,7 @@ Result<void> remove_file(const Changes& changes, const LocalFolder& top, const C
   return ok();
 }
 
-// Of a file's mode the guest decides only whether it can be run.
+// Of an existing file's mode the guest decides only whether it can be run.
 Result<void> keep_mode_and_owner(const struct stat& old, const Fd& file, Kind kind) {
   mode_t mode = old.st_mode & 0777;
   if (kind == Kind::file) mode &= 0666;
@@ -61,7 +61,8 @@ Result<void> write_file(const Changes& changes, const LocalFolder& top, const Ch
   struct stat old{};
   const bool replaces =
       fstatat(folder->fd(), name.c_str(), &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode);
-  TRY_LET(draft, folder->draft(version.kind == Kind::program ? 0777 : 0666));
+  const mode_t mode = version.kind == Kind::program ? 0777 : 0666;
+  TRY_LET(draft, folder->draft(change.is_private ? mode & 0700 : mode));
   if (replaces) TRY(keep_mode_and_owner(old, draft.file(), version.kind));
   for (uint64_t at = 0; at < version.size; at += MiB) {
     TRY_LET(piece, changes.read(change, at, MiB));

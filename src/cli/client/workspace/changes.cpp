@@ -69,6 +69,7 @@ class Fetcher {
     std::string path;
     Kind kind = Kind::file;
     uint64_t size = 0;
+    bool is_private = false;
   };
 
   bool is_chosen(const std::string& path) const {
@@ -166,7 +167,8 @@ class Fetcher {
     seen_.insert(path);
     if (entry.is_link) return links_.push_back(path);
     if (entry.type != Type::file) return refuse(path, "it is not a file, a folder or a link");
-    files_.push_back({path, (entry.mode & S_IXUSR) != 0 ? Kind::program : Kind::file, entry.size});
+    const Kind kind = (entry.mode & S_IXUSR) != 0 ? Kind::program : Kind::file;
+    files_.push_back({path, kind, entry.size, (entry.mode & 077) == 0});
   }
 
   Task<Result<void>> compare_links() {
@@ -215,7 +217,7 @@ class Fetcher {
   }
 
   Task<Result<void>> download(const File& file) {
-    Change change{.path = file.path, .offset = spooled_};
+    Change change{.path = file.path, .offset = spooled_, .is_private = file.is_private};
     Sha256 digest;
     std::string start;
     const auto got = co_await guest_.download(in_guest(file.path), [&](std::string_view piece) {

@@ -22,7 +22,8 @@ struct Change {
   std::optional<Version> before;  // By the record.
   std::optional<Version> after;   // By the bytes that came, whatever the guest said of them.
   std::optional<Version> here;
-  uint64_t offset = 0;  // Of a file's contents, in the spool.
+  uint64_t offset = 0;      // Of a file's contents, in the spool.
+  bool is_private = false;  // Only its owner has any right to it in the guest.
   State state = State::ready;
 };
 

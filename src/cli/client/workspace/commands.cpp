@@ -6,8 +6,10 @@
 #include "cli/client/output.h"
 #include "cli/client/templates/ignore.h"
 #include "cli/client/workspace/apply.h"
+#include "cli/client/workspace/last_apply.h"
 #include "cli/client/workspace/line_diff.h"
 #include "cli/client/workspace/local.h"
+#include "model/workspace.h"
 
 namespace airlock::cli {
 namespace {
@@ -18,7 +20,7 @@ constexpr size_t max_shown_bytes = 4 * MiB;
 constexpr size_t max_shown_path = 4096;
 
 struct Workspace {
-  std::string name;
+  RemoteSandbox sandbox;
   Record record;
   LocalFolder top;
   Changes changes;
@@ -28,7 +30,9 @@ Result<std::vector<std::string>> paths_within(const Record& record,
                                               const std::vector<std::string>& typed) {
   std::vector<std::string> paths;
   for (std::string path : typed) {
-    if ((path + '/').starts_with(record.folder + '/')) path.replace(0, record.folder.size(), ".");
+    for (const std::string& top : {record.folder, std::string(workspace_folder)}) {
+      if ((path + '/').starts_with(top + '/')) path.replace(0, top.size(), ".");
+    }
     const auto names = names_along(path);
     if (path.starts_with('/') || std::ranges::count(names, "..") > 0) {
       return fail(Code::invalid_argument, "{} is not in {}", printable(path),
@@ -47,12 +51,13 @@ Task<Result<Workspace>> fetch(const Layout& layout, const std::string& id,
     co_return fail(Code::invalid_argument,
                    "sandbox {} has no workspace: it was made without --workspace DIR", id);
   }
-  CO_TRY_LET(record, Record::load(sandbox.workspace, id));
-  CO_TRY_LET(top, LocalFolder::open(record.folder));
+  CO_TRY_LET(record, co_await load_last_apply(sandbox));
+  auto top = LocalFolder::open(record.folder);
+  if (!top) co_return wrap(top.error(), "the workspace was copied from a folder that must stay");
   CO_TRY_LET(only, paths_within(record, options.paths));
   GuestFiles guest(sandbox, "root");
-  CO_TRY_LET(changes, co_await Changes::fetch(guest, record, top, std::move(only)));
-  co_return Workspace{sandbox.workspace, std::move(record), std::move(top), std::move(changes)};
+  CO_TRY_LET(changes, co_await Changes::fetch(guest, record, *top, std::move(only)));
+  co_return Workspace{std::move(sandbox), std::move(record), std::move(*top), std::move(changes)};
 }
 
 std::string_view verb_of(const Change& change) {
@@ -166,13 +171,20 @@ Task<Result<int>> apply(const Layout& layout, const std::string& id, const Revie
                    id);
   }
   const Applied applied = apply_changes(changes, workspace.top, workspace.record);
-  const auto saved = changes.list.empty() ? ok() : workspace.record.save(workspace.name, id);
+  const RemoteSandbox& sandbox = workspace.sandbox;
+  const auto saved = changes.list.empty() ? ok() : workspace.record.save(sandbox.workspace, id);
   std::string lines;
   for (const Change* change : applied.done) lines += summary_of(*change);
   CO_TRY(print(lines));
   tell_each("skipped", changes.refused);
   tell_each("did not apply", applied.left);
   CO_TRY(saved);
+  if (applied.left.size() < changes.list.size()) {
+    const auto passed =
+        co_await unless(signals.wait_for_ending(), pass_on_to_forks(sandbox, workspace.record));
+    if (!passed) co_return 128 + *signals.ending();
+    if (!*passed) tell("warning: its forks will not know of this: " + passed->error().message);
+  }
   if (applied.done.empty() && applied.left.empty()) tell("there is nothing to apply");
   co_return applied.left.empty() ? 0 : 1;
 }

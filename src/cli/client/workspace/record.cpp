@@ -12,13 +12,13 @@
 namespace airlock::cli {
 namespace {
 
-Result<std::string> path_of(const std::string& name, const std::string& sandbox) {
+Result<std::string> path_of(const std::string& name, const std::string& variant) {
   // Anybody with the project's key can write the name.
   if (!SandboxId::parse(name)) {
     return fail(Code::invalid_argument, "\"{}\" is not a workspace's name", printable(name, 64));
   }
   TRY_LET(folder, folder_of_records());
-  return fmt::format("{}/{}{}{}.json", folder, name, sandbox.empty() ? "" : ".", sandbox);
+  return fmt::format("{}/{}{}{}.json", folder, name, variant.empty() ? "" : ".", variant);
 }
 
 // "x 1234 DIGEST"
@@ -61,10 +61,14 @@ Result<std::string> folder_of_records() {
   return parent + "/workspaces";
 }
 
-Result<Record> Record::load(const std::string& name, const std::string& sandbox) {
-  TRY_LET(own, path_of(name, sandbox));
-  TRY_LET(shared, path_of(name, {}));
-  const std::string path = exists(own) ? own : shared;
+Result<Record> Record::load(const std::string& name, const std::vector<std::string>& variants) {
+  TRY_LET(path, path_of(name, {}));
+  for (const auto& variant : variants) {
+    TRY_LET(later, path_of(name, variant));
+    if (!exists(later)) continue;
+    path = std::move(later);
+    break;
+  }
   if (!exists(path)) {
     return fail(Code::not_found,
                 "{} is missing: run this on the machine, and as the user, that gave --workspace; "
@@ -76,8 +80,8 @@ Result<Record> Record::load(const std::string& name, const std::string& sandbox)
   return record;
 }
 
-Result<void> Record::save(const std::string& name, const std::string& sandbox) const {
-  TRY_LET(path, path_of(name, sandbox));
+Result<void> Record::save(const std::string& name, const std::string& variant) const {
+  TRY_LET(path, path_of(name, variant));
   json::object all;
   for (const auto& [file, version] : files) {
     all[file] =

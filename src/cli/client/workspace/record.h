@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "base/result.h"
 
@@ -23,10 +24,10 @@ struct Version {
 // Where a workspace came from, and what both sides last agreed on. It decides where `apply` writes
 // and what it may replace, so it stays on the user's machine.
 struct Record {
-  // `name` is the workspace's, which forks share. A sandbox has a record of its own once it has
-  // been applied; until then, and with no `sandbox`, it is that of the copy.
-  static Result<Record> load(const std::string& name, const std::string& sandbox);
-  Result<void> save(const std::string& name, const std::string& sandbox = {}) const;
+  // `name` is the workspace's, which forks share. Each apply leaves variants of the copy's record.
+  // This gives the first of those that exists, or else the copy's.
+  static Result<Record> load(const std::string& name, const std::vector<std::string>& variants);
+  Result<void> save(const std::string& name, const std::string& variant = {}) const;
 
   bool has_beneath(const std::string& path) const;
 

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cli/client/guest_files.h"
+#include "cli/client/workspace/record.h"
+
+// A fork holds what its parent had applied, and must not offer that again. So a guest carries the
+// name of the record of its last apply. By a lie it can only choose an earlier one of its own line.
+namespace airlock::cli {
+
+// The sandbox's own record, or else that of the apply that it was forked after, or else the copy's.
+Task<Result<Record>> load_last_apply(const RemoteSandbox& sandbox);
+
+// Keeps the record for the forks that are made from now on.
+Task<Result<void>> pass_on_to_forks(const RemoteSandbox& sandbox, const Record& record);
+
+}  // namespace airlock::cli
