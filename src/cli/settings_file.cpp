@@ -456,6 +456,10 @@ Failure syntax_failure(std::string_view text, const toml::parse_error& error) {
     why = "it has a no-break space; use a plain one";
   } else if (has("True") || has("False") || has("TRUE") || has("FALSE")) {
     why += " (true and false are in lower case)";
+  } else if (has("\\") && has("\"")) {
+    why += " (between double quotes a backslash is an escape; between single ones it is not)";
+  } else if (why.find("saw ','") != std::string::npos) {
+    why += " (a decimal has a point, and a list goes in brackets)";
   } else if (has("=") && !has("\"") && !has("'") && why.find("redefine") == std::string::npos) {
     why += " (text and sizes go in quotes)";
   }

@@ -256,6 +256,8 @@ TEST(Settings, ExplainsTheUsualSlips) {
   EXPECT_THAT(parse_settings("\nvmm = \u201cqemu\u201d"), refused("line 2: it has curly quotes"));
   EXPECT_THAT(parse_settings("vmm\u00a0= 'qemu'"), refused("no-break space"));
   EXPECT_THAT(parse_settings("[node]\nmemory = 8GiB"), refused("go in quotes"));
+  EXPECT_THAT(parse_settings("memory_overcommit = 1,5"), refused("a decimal has a point"));
+  EXPECT_THAT(parse_settings(R"(object_store = "C:\Users")"), refused("a backslash is an escape"));
   EXPECT_THAT(parse_settings("require_kvm = True"), refused("lower case"));
   EXPECT_THAT(parse_settings("\n# caf\xe9"), refused("line 2 is not UTF-8"));
   EXPECT_THAT(parse_settings("vmm = 'qemu'\nvmm = 'auto'"), refused("line 2"));
