@@ -3,6 +3,8 @@
 Usage: csv_to_chart.py FILE.csv GROUP_COLUMN VALUE_COLUMN CHART.png
 
 The sandbox has no network, so the code could as well be a model's.
+
+On a new server, first wait for the template: airlock run -t code-interpreter-v1 -- true
 """
 
 import base64

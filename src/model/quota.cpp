@@ -22,8 +22,9 @@ Result<void> check_usage(const Quota& quota, const Usage& usage) {
 Result<void> check_storage(const Quota& quota, int64_t stored_mib) {
   if (!quota.storage_mib || stored_mib < *quota.storage_mib) return ok();
   return fail(Code::exhausted,
-              "the project's quota is {} MiB of storage, and its checkpoints take {}: delete "
-              "sandboxes, snapshots or templates",
+              "the project's quota is {} MiB of storage, and its checkpoints take {} MiB: delete "
+              "sandboxes, checkpoints, snapshots or templates, or drop the cache of builds with "
+              "`airlock template prune`",
               *quota.storage_mib, stored_mib);
 }
 
