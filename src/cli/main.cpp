@@ -43,6 +43,7 @@ class CommandLine : public WordParser {
     add_secret_commands();
     add_kms_commands();
     add_template_commands();
+    add_snapshot_commands();
     add_project_commands();
     add_api_key_commands();
     add_cluster_commands();
@@ -61,6 +62,7 @@ class CommandLine : public WordParser {
   static void add_timeout(App& command, std::optional<int64_t>& seconds, const char* about) {
     const auto keep = [&seconds](const std::string& word) {
       seconds = parse_integer<int64_t>(word);
+      if (seconds == 0) tell("warning: --timeout 0 ends it at once; for no end, say `never`");
       if (seconds) return;
       const auto period = parse_period(word);
       if (!period) {
@@ -258,6 +260,7 @@ class CommandLine : public WordParser {
     add_text(cp, "SOURCE", source_, "", "PATH, or ID:PATH").required();
     add_text(cp, "DESTINATION", destination_, "", "ID:PATH, or PATH").required();
     add_text(cp, "-u,--user", command_.user, "USER", "Who owns what is copied in");
+    cp.add_flag("-r,-R,--recursive")->description("Does nothing: a folder is always copied whole");
 
     App& forward =
         add(app_, "port-forward", "Reach a sandbox's ports from this machine, until Ctrl-C",
@@ -476,6 +479,15 @@ class CommandLine : public WordParser {
     add_names(tag, "TAG");
     add(group, "prune", "Drop the cache of build steps",
         [this] { return prune_build_cache(layout_); });
+  }
+
+  void add_snapshot_commands() {
+    App& group = add(app_, "snapshot", "Manage the snapshots that SDKs have taken", {});
+    add_json(
+        add(group, "ls", "List snapshots", [this] { return list_snapshots(layout_, format()); }));
+    add_names(add(group, "rm", "Delete snapshots, by name or id",
+                  [this] { return remove_snapshots(layout_, names_); }),
+              "NAME");
   }
 
   void add_quota_options(App& command) {

@@ -155,6 +155,21 @@ def test_a_built_in_template_is_listed_with_no_date(server):
     assert [row[-2:] for row in rows if row[0] == "base"] == [["GiB", "yes"]]
 
 
+def test_snapshots_are_listed_and_deleted(server, sid):
+    def take(**fields):
+        return server.api("POST", f"/sandboxes/{sid}/snapshots", fields).expect(201).json
+
+    def ids():
+        return {each["snapshotID"] for each in listed(server, "snapshot", "ls")}
+
+    before = ids()
+    unnamed, named = take()["snapshotID"], take(name="from-cli")["snapshotID"]
+    assert ids() == before | {unnamed, named}
+    refused = server.cli("snapshot", "rm", unnamed, "base", "from-cli", expect=1)
+    assert refused.stderr == b"airlock: remove base: there is no such snapshot\n"
+    assert ids() == before
+
+
 def test_cp_copies_files_and_folders_both_ways(server, sandbox, sid, folder, tmp_path):
     files = {"a b": random.Random(5).randbytes(300_000), "sub/é": b"", "sub/tool": b"#!/bin/sh\n"}
     (tmp_path / "tree/sub").mkdir(parents=True)
@@ -179,6 +194,8 @@ def test_a_new_projects_key_works_from_afar_until_it_is_removed(server, sid):
     key = server.cli("api-key", "create", "--project", "team").stdout.decode().strip()
     afar = {"E2B_API_URL": server.url, "E2B_API_KEY": key, "AIRLOCK_DATA_DIR": "/nonexistent"}
     assert listed(server, "ls", env=afar) == []
+    from_windows = {name: afar[name] + "\r" for name in ("E2B_API_URL", "E2B_API_KEY")}
+    assert listed(server, "ls", env=afar | from_windows) == []
     assert server.cli("run", "--", "echo", "hello", env=afar).stdout == b"hello\n"
 
     admin = afar | {"AIRLOCK_ADMIN_KEY": server.access["adminKey"]}
@@ -228,6 +245,13 @@ def test_doctor_finds_that_this_host_can_run_sandboxes(server):
         (["run", "--alow", "a.test", "--", "true"], AIRLOCK_FAILED, b"did you mean `--allow`?"),
         (["run", "--", "ls -l"], 127, b"use sh -c"),
         (["create", "--timeout", "soon"], 2, b"such as 90s or 5m"),
+        (["create", "--timeout", "400d"], 1, b"--timeout, in seconds, must be"),
+        (["create", "--memory", "512M"], 1, b"--memory, in MiB, must be from 1024"),
+        (["create", "--allow", "http://"], 1, b"--allow is not valid"),
+        (["create", "--cpus", "99"], 1, b"--cpus must be"),
+        (["fork", "absent", "-n", "101"], 1, b"-n must be"),
+        (["template", "build", "a", "--image", "a.test/b", "--disk", "10M"], 1, b"--disk, in MiB"),
+        (["cp", "-r", "absent:a", "."], 1, b"absent"),
     ],
 )
 def test_an_error_goes_to_stderr_and_names_its_cause(server, arguments, status, cause):

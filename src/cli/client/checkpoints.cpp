@@ -1,4 +1,4 @@
-// The commands that pause, fork and roll back, and those of checkpoints.
+// The commands that pause, fork and roll back, and those of checkpoints and snapshots.
 #include <unistd.h>
 
 #include "base/file.h"
@@ -7,6 +7,7 @@
 #include "cli/client/listing.h"
 #include "cli/client/output.h"
 #include "cli/client/remote.h"
+#include "net/encoding.h"
 
 namespace airlock::cli {
 namespace {
@@ -65,6 +66,14 @@ json::object with_memory(Contents contents) { return {{"memory", contents == Con
 
 std::string bytes_of(const json::value& item, std::string_view field) {
   return human_size(parse_integer<uint64_t>(text_of(item, field)).value_or(0));
+}
+
+// The route that deletes one would as well delete a template of that name.
+Task<Result<json::value>> remove_snapshot(Remote& server, const std::string& name) {
+  CO_TRY_LET(found, co_await server.list("/snapshots?name=" + net::percent_encode(name)));
+  if (found.empty()) co_return fail(Code::not_found, "there is no such snapshot");
+  co_return co_await server.call(
+      "DELETE", "/templates/" + net::percent_encode(text_of(found[0], "snapshotID")));
 }
 
 }  // namespace
@@ -143,6 +152,15 @@ Result<int> remove_checkpoints(const Layout& layout, const std::string& id,
   TRY(SandboxId::parse(id));
   return remove_each(Remote::for_project(layout), checkpoints,
                      delete_from(fmt::format("/airlock/v1/sandboxes/{}/checkpoints/", id)));
+}
+
+Result<int> list_snapshots(const Layout& layout, Format format) {
+  return run_loop(
+      print_listing(Remote::for_project(layout), "/snapshots", {{"ID", "snapshotID"}}, format));
+}
+
+Result<int> remove_snapshots(const Layout& layout, const std::vector<std::string>& names) {
+  return remove_each(Remote::for_project(layout), names, remove_snapshot);
 }
 
 }  // namespace airlock::cli

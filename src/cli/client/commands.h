@@ -120,6 +120,9 @@ Result<int> tag_template(const Layout& layout, const std::string& name,
                          const std::vector<std::string>& tags);
 Result<int> prune_build_cache(const Layout& layout);
 
+Result<int> list_snapshots(const Layout& layout, Format format);
+Result<int> remove_snapshots(const Layout& layout, const std::vector<std::string>& names);
+
 Result<int> create_project(const Layout& layout, const std::string& name,
                            const std::string& organization, Format format);
 Result<int> list_projects(const Layout& layout, Format format);

@@ -1,10 +1,12 @@
 #include "cli/client/remote.h"
 
+#include <array>
 #include <boost/json/parse.hpp>
 #include <csignal>
 #include <cstdlib>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "cli/client/output.h"
 #include "net/encoding.h"
 
@@ -16,9 +18,38 @@ constexpr size_t max_error_bytes = 1 * MiB;
 constexpr Duration pause_before_asking_again = 1s;
 constexpr const char* too_slow = "the server did not answer in time";
 
+// A .env file from Windows leaves a CR at the end.
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
+  return std::string(trim(value == nullptr ? "" : value));
+}
+
+// A server names the field that it refuses, and the user typed a flag.
+std::string in_terms_of_flags(std::string message) {
+  constexpr auto flags = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"allowOut", "--allow"},
+      {"basicUser", "--basic-user"},
+      {"count", "-n"},
+      {"cpuCount", "--cpus"},
+      {"denyOut", "--deny"},
+      {"diskSizeMB", "--disk, in MiB,"},
+      {"expiresAt", "--expires"},
+      {"hosts", "--host"},
+      {"limit", "-n"},
+      {"maxCpuCount", "--max-cpus"},
+      {"maxMemoryMB", "--max-memory, in MiB,"},
+      {"memoryMB", "--memory, in MiB,"},
+      {"network.allowOut", "--allow"},
+      {"network.denyOut", "--deny"},
+      {"rateLimits", "--rate"},
+      {"readyTimeout", "--ready-timeout, in seconds,"},
+      {"timeout", "--timeout, in seconds,"},
+  });
+  const std::string first_word = message.substr(0, message.find(' '));
+  for (const auto& [field, flag] : flags) {
+    if (field == first_word) message.replace(0, field.size(), flag);
+  }
+  return message;
 }
 
 std::string how_to_start(const Layout& layout) {
@@ -141,7 +172,8 @@ std::string text_of(const json::value& object, std::string_view field) {
 }
 
 Error error_of(int status, std::string_view body) {
-  const std::string message = text_of(parse_reply(body).value_or(json::value()), "message");
+  std::string message = text_of(parse_reply(body).value_or(json::value()), "message");
+  if (status == 400) message = in_terms_of_flags(std::move(message));
   if (!message.empty()) return {code_of(status), printable(message)};
   return {code_of(status), fmt::format("the server answered {}: {}", status, printable(body, 200))};
 }
