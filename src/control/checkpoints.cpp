@@ -156,7 +156,9 @@ Task<Result<SnapshotPage>> Checkpoints::list_snapshots(ProjectId project, ListSn
   return parts_.database->read([project, request](Connection& db) -> Result<SnapshotPage> {
     TRY_LET(after, parse_page(request.limit, request.page_token));
     database::SnapshotListing listing{request.sandbox, std::nullopt, after, request.limit + 1};
-    if (request.name) listing.name = plain_template_name(*request.name);
+    if (request.name && !request.name->empty()) listing.name = plain_template_name(*request.name);
+    // Such as "airlock/", which must not pass for no filter.
+    if (listing.name == "") return SnapshotPage();
     TRY_LET(found, database::list_snapshots(db, project, listing));
     auto token = cut_to_page(found, request.limit, &Snapshot::created_at);
     return SnapshotPage{std::move(found), std::move(token)};
