@@ -97,7 +97,7 @@ Result<Sandbox> record_wish(Connection& db, Sandbox sandbox, const Template& sou
                        request.durable.value_or(project->durable.value_or(durable_by_default))};
   sandbox.previews = request.previews;
   TRY(database::insert_sandbox(db, sandbox, request.metadata, environment, idempotency));
-  TRY(database::charge_creates(db, sandbox.project, 1, sandbox.started_at));
+  TRY(database::charge_create(db, sandbox.project, sandbox.started_at));
   TRY(database::write_setup(db, sandbox.id, source.setup));
   if (source.build) TRY(database::count_spawn(db, source.id, sandbox.started_at));
   TRY(take_on_policy(db, sandbox, request.network, sandbox.started_at));
@@ -140,7 +140,7 @@ Result<void> record_children(Connection& db, const Sandbox& source,
       TRY(take_on_attachments(db, child, secrets, request.who, child.started_at));
     TRY(database::add_event(db, child.id.str(), "a fork of " + source.id.str(), child.started_at));
   }
-  return database::charge_creates(db, source.project, children.size(), children.front().started_at);
+  return database::charge_forks(db, source.project, children.size(), children.front().started_at);
 }
 
 Task<Result<CheckpointId>> origin_of_forks(const Parts& parts, const Sandbox& source,

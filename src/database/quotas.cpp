@@ -18,6 +18,19 @@ Result<void> check_stored(Connection& db, const ProjectId& project, const Quota&
   return check_storage(quota, stored);
 }
 
+Result<void> charge(Connection& db, const ProjectId& project, const Quota& quota, size_t count,
+                    WallTime now) {
+  TRY(check_running(db, project, quota));
+  if (!quota.creates_per_second) return ok();
+
+  TRY_LET(rows, db.query("SELECT creates_paid_until_us FROM quotas WHERE project_id = $1",
+                         {project.str()}));
+  TRY_LET(paid_until, pay_for_creates(*quota.creates_per_second, count,
+                                      std::chrono::microseconds(rows[0].integer(0)), now));
+  return db.execute("UPDATE quotas SET creates_paid_until_us = $2 WHERE project_id = $1",
+                    {project.str(), int64_t{paid_until.count()}});
+}
+
 }  // namespace
 
 Result<Quota> read_quota(Connection& db, const ProjectId& project) {
@@ -56,18 +69,15 @@ Result<int64_t> read_stored_mib(Connection& db, const ProjectId& project) {
   return bytes / static_cast<int64_t>(MiB);
 }
 
-Result<void> charge_creates(Connection& db, const ProjectId& project, size_t count, WallTime now) {
+Result<void> charge_create(Connection& db, const ProjectId& project, WallTime now) {
   TRY_LET(quota, read_quota(db, project));
-  TRY(check_running(db, project, quota));
   TRY(check_stored(db, project, quota));
-  if (!quota.creates_per_second) return ok();
+  return charge(db, project, quota, 1, now);
+}
 
-  TRY_LET(rows, db.query("SELECT creates_paid_until_us FROM quotas WHERE project_id = $1",
-                         {project.str()}));
-  TRY_LET(paid_until, pay_for_creates(*quota.creates_per_second, count,
-                                      std::chrono::microseconds(rows[0].integer(0)), now));
-  return db.execute("UPDATE quotas SET creates_paid_until_us = $2 WHERE project_id = $1",
-                    {project.str(), int64_t{paid_until.count()}});
+Result<void> charge_forks(Connection& db, const ProjectId& project, size_t count, WallTime now) {
+  TRY_LET(quota, read_quota(db, project));
+  return charge(db, project, quota, count, now);
 }
 
 Result<void> check_running_quota(Connection& db, const ProjectId& project) {

@@ -91,7 +91,7 @@ class FakeNode : public node::Service, private node::ArchiveService {
     kept[request.id] = last_kept_[id] = state[id];
     if (request.purpose == node::Purpose::pause) frozen.insert(id);
     at("after checkpoint");
-    co_return node::TakenCheckpoint{.guest_answered = guests_answer, .added_bytes = 1};
+    co_return node::TakenCheckpoint{.guest_answered = guests_answer, .added_bytes = added_bytes};
   }
 
   Task<Result<void>> carry_on(SandboxId id, Epoch) override {
@@ -177,6 +177,7 @@ class FakeNode : public node::Service, private node::ArchiveService {
   bool list_fails = false;
   std::vector<std::string> removed_objects;
   bool guests_answer = true;
+  uint64_t added_bytes = 1;              // By each checkpoint.
   node::Catalogue* catalogue = nullptr;  // With one, it uploads to `stored`.
   std::function<void(const std::string&)> at = [](const std::string&) {};
 

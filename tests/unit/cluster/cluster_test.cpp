@@ -242,6 +242,17 @@ CLUSTER_TEST(AQuotaHoldsAcrossReplicasAndCountsNoPausedSandbox) {
   EXPECT_THAT(co_await sandboxes.connect(rig.project, first.id, {}), over);
 }
 
+CLUSTER_TEST(AForkIsNotRefusedForTheStorageOfItsOwnCheckpoint) {
+  must(co_await rig.one.control().accounts().set_quota("default", {.storage_mib = 1}));
+  rig.a.added_bytes = 7 * MiB;
+  const auto source = co_await rig.create(rig.one);
+  auto& sandboxes = rig.one.control().sandboxes();
+  EXPECT_TRUE(must(co_await sandboxes.fork(rig.project, source.id, {})).at(0));
+  const auto over = FailsWith(Code::exhausted, "take 7 MiB");
+  EXPECT_THAT(co_await sandboxes.fork(rig.project, source.id, {}), over);
+  EXPECT_THAT(co_await sandboxes.create(rig.project, {}), over);
+}
+
 CLUSTER_TEST(AProjectAndItsKeysStateAreKnownToTheOtherReplica) {
   must(co_await rig.one.control().accounts().create_project("new", std::nullopt));
   const auto key = must(co_await rig.one.control().accounts().create_key("new", ""));

@@ -273,8 +273,8 @@ TEST_F(Queries, OnQuotas) {
   must(write_quota(db, project.id, {.sandboxes = 1, .creates_per_second = 1}));
   EXPECT_EQ(must(read_usage(db, project.id)).memory_mib, 1024);
   EXPECT_EQ(must(read_stored_mib(db, project.id)), 5120);
-  must(charge_creates(db, project.id, 1, now));
-  EXPECT_THAT(charge_creates(db, project.id, 1, now), FailsWith(Code::exhausted, ""));
+  must(charge_create(db, project.id, now));
+  EXPECT_THAT(charge_forks(db, project.id, 1, now), FailsWith(Code::exhausted, ""));
 }
 
 TEST_F(Queries, StorageIsFreeOnceNothingUsesItThoughItIsNotRemovedYet) {
