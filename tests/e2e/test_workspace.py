@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import stat
 import subprocess
 import threading
@@ -15,7 +16,7 @@ import pytest
 from support.http import request
 from support.mcp_client import connect
 from support.server import AIRLOCK
-from support.waiting import patience
+from support.waiting import patience, wait_for
 
 LINES = "".join(f"line {number}\n" for number in range(1, 31))
 
@@ -335,12 +336,14 @@ def test_a_model_works_on_forks_and_the_user_takes_one(desk, server):
 
 
 def test_a_new_file_that_is_private_stays_so(desk):
-    desk.open({"old": "0\n"})
+    fill(desk.folder, {"old": "0\n", "mine": "0\n"})
     (desk.folder / "old").chmod(0o640)
-    desk.guest("umask 077; echo k >key; rm old; echo 1 >old")
+    (desk.folder / "mine").chmod(0o600)
+    desk.open({})
+    desk.guest("umask 077; echo k >key; rm old; echo 1 >old; mv mine moved")
     desk.apply()
     modes = {each.name: stat.S_IMODE(each.stat().st_mode) for each in desk.folder.iterdir()}
-    assert modes == {"key": 0o600, "old": 0o640}
+    assert modes == {"key": 0o600, "old": 0o640, "moved": 0o600}
 
 
 def test_an_edit_that_is_copied_in_and_applied_is_no_conflict(desk):
@@ -371,6 +374,44 @@ def test_a_fork_starts_from_what_had_been_applied_when_it_was_made(desk):
     desk.guest("echo 2 >edited; echo 0 >reverted; rm scratch")
     desk.apply()
     assert tree(desk.folder) == {"edited": "2\n", "reverted": "0\n", "later": "1\n"}
+
+
+def test_a_fork_cannot_turn_a_conflict_that_was_shown_into_a_change(desk):
+    desk.open({"a": "0\n"})
+    desk.guest("echo 1 >a")
+    desk.apply()
+    desk.id = desk.cli("fork", desk.id).stdout.decode().strip()
+    fill(desk.folder, {"a": "0\n"})
+    desk.guest("echo 2 >a")
+    shown = desk.diff()
+    assert shown["changes"][0]["conflict"]
+    desk.guest("sudo rm /var/lib/airlock/last-apply")
+    assert b"no longer" in desk.apply("--exactly", shown["fingerprint"], expect=1).stderr
+    assert tree(desk.folder) == {"a": "0\n"}
+
+
+def test_an_apply_with_nothing_to_do_still_tells_the_forks(desk):
+    desk.open({"a": "0\n"})
+    desk.guest("echo 1 >a")
+    checkpoint = desk.server.checkpoint(desk.id)
+    desk.apply()
+    desk.server.roll_back(desk.id, checkpoint).expect(200)
+    assert b"nothing to apply" in desk.apply().stderr
+    desk.id = desk.cli("fork", desk.id).stdout.decode().strip()
+    desk.guest("echo 2 >a")
+    desk.apply()
+    assert tree(desk.folder) == {"a": "2\n"}
+
+
+@pytest.mark.heavy
+def test_a_crash_after_an_apply_takes_nothing_back(desk, server):
+    desk.open({"old": "0\n"})
+    desk.guest("echo 1 >>old; echo precious >new")
+    desk.apply()
+    os.kill(server.vm_of(desk.id).pid, signal.SIGKILL)
+    wait_for(lambda: server.state(desk.id)["crashes"], seconds=180)
+    assert desk.guest("cat old new") == "0\n1\nprecious\n"
+    assert desk.changes() == {}
 
 
 def test_a_folder_that_cannot_be_copied_leaves_no_sandbox(desk, server, sandbox):

@@ -292,9 +292,12 @@ Result<std::string> Changes::read(const Change& change, uint64_t from, size_t le
 std::string Changes::fingerprint() const {
   Sha256 digest;
   for (const auto& change : list) {
-    const Version after = change.after.value_or(Version{Kind::other});
-    digest.add(fmt::format("{0}{1}{2}{3}{1}", change.path, '\0', static_cast<char>(after.kind),
-                           after.digest));
+    digest.add(fmt::format("{}{}{}", change.path, '\0', change.is_private));
+    // The guest has a say in which record it is compared with, and so in what is a conflict.
+    for (const auto& side : {change.before, change.after}) {
+      const Version version = side.value_or(Version{Kind::other});
+      digest.add(fmt::format("{}{}{}", static_cast<char>(version.kind), version.digest, '\0'));
+    }
   }
   // The guest chooses both sides of a collision, so half of the bits count.
   return to_hex(digest.finish()).substr(0, 48);

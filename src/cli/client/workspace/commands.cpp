@@ -157,10 +157,21 @@ void tell_each(std::string_view verdict, const std::vector<Refused>& all) {
   for (const auto& [path, why] : all) tell(fmt::format("{} {}: {}", verdict, printable(path), why));
 }
 
+// What a crash took from the guest afterwards would look like its work, and be applied in turn.
+Task<Result<Workspace>> fetch_for_good(const Layout& layout, const std::string& id,
+                                       const ReviewOptions& options) {
+  CO_TRY_LET(workspace, co_await fetch(layout, id, options));
+  if (workspace.changes.list.empty()) co_return std::move(workspace);
+  GuestFiles guest(workspace.sandbox, "root");
+  const auto synced = co_await guest.run({"/bin/sh", "-c", "sync"}, "root");
+  if (!synced) tell("warning: the sandbox's files are not synced: " + synced.error().message);
+  co_return std::move(workspace);
+}
+
 Task<Result<int>> apply(const Layout& layout, const std::string& id, const ReviewOptions& options) {
   // A signal ends the fetching, but waits for the writing.
   CO_TRY_LET(signals, Signals::capture(co_await this_executor));
-  auto fetched = co_await unless(signals.wait_for_ending(), fetch(layout, id, options));
+  auto fetched = co_await unless(signals.wait_for_ending(), fetch_for_good(layout, id, options));
   if (!fetched) co_return 128 + *signals.ending();
   CO_TRY_LET(workspace, std::move(*fetched));
   const Changes& changes = workspace.changes;
@@ -179,12 +190,10 @@ Task<Result<int>> apply(const Layout& layout, const std::string& id, const Revie
   tell_each("skipped", changes.refused);
   tell_each("did not apply", applied.left);
   CO_TRY(saved);
-  if (applied.left.size() < changes.list.size()) {
-    const auto passed =
-        co_await unless(signals.wait_for_ending(), pass_on_to_forks(sandbox, workspace.record));
-    if (!passed) co_return 128 + *signals.ending();
-    if (!*passed) tell("warning: its forks will not know of this: " + passed->error().message);
-  }
+  const auto passed =
+      co_await unless(signals.wait_for_ending(), pass_on_to_forks(sandbox, workspace.record));
+  if (!passed) co_return 128 + *signals.ending();
+  if (!*passed) tell("warning: its forks will not know of this: " + passed->error().message);
   if (applied.done.empty() && applied.left.empty()) tell("there is nothing to apply");
   co_return applied.left.empty() ? 0 : 1;
 }

@@ -25,7 +25,7 @@ Task<Result<std::string>> read_mark(const RemoteSandbox& sandbox) {
   if (code == Code::not_found || code == Code::too_large || code == Code::invalid_argument) {
     co_return "";
   }
-  co_return wrap(read.error(), "read {}", mark_path);
+  co_return Failure(read.error());
 }
 
 }  // namespace
@@ -36,6 +36,10 @@ Task<Result<Record>> load_last_apply(const RemoteSandbox& sandbox) {
 }
 
 Task<Result<void>> pass_on_to_forks(const RemoteSandbox& sandbox, const Record& record) {
+  CO_TRY_LET(earlier, co_await read_mark(sandbox));
+  const auto found = Record::load(sandbox.workspace, {variant_for(earlier)});
+  if (found && found->files == record.files) co_return ok();
+
   const std::string mark = random_name(mark_length);
   CO_TRY(record.save(sandbox.workspace, variant_for(mark)));
   GuestFiles guest(sandbox, "root");

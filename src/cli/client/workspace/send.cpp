@@ -63,6 +63,7 @@ class Surveyor {
     TreeEntry entry{.mode = (status.st_mode & S_IFMT) | 0755, .modified = status.st_mtime};
     if (S_ISREG(status.st_mode)) {
       if ((status.st_mode & S_IXUSR) == 0) entry.mode = S_IFREG | 0644;
+      if ((status.st_mode & 077) == 0) entry.mode &= ~mode_t{077};
       entry.size = status.st_size;
       entry.local_path = local(path);
     } else if (S_ISLNK(status.st_mode)) {
