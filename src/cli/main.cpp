@@ -26,6 +26,17 @@
 namespace airlock::cli {
 namespace {
 
+std::optional<int64_t> seconds_in_timeout(const std::string& word) {
+  if (const auto seconds = parse_integer<int64_t>(word)) return seconds;
+  const auto period = parse_period(word);
+  if (!period) {
+    throw CLI::ValidationError(
+        fmt::format("--timeout takes a period such as 90s or 5m, not \"{}\"", word));
+  }
+  if (to_lower(trim(word)) == "never") return std::nullopt;
+  return std::chrono::ceil<std::chrono::seconds>(*period).count();
+}
+
 class CommandLine : public WordParser {
  public:
   CommandLine() {
@@ -61,16 +72,8 @@ class CommandLine : public WordParser {
   }
   static void add_timeout(App& command, std::optional<int64_t>& seconds, const char* about) {
     const auto keep = [&seconds](const std::string& word) {
-      seconds = parse_integer<int64_t>(word);
+      seconds = seconds_in_timeout(word);
       if (seconds == 0) tell("warning: --timeout 0 ends it at once; for no end, say `never`");
-      if (seconds) return;
-      const auto period = parse_period(word);
-      if (!period) {
-        throw CLI::ValidationError(
-            fmt::format("--timeout takes a period such as 90s or 5m, not \"{}\"", word));
-      }
-      if (to_lower(trim(word)) == "never") return;
-      seconds = std::chrono::ceil<std::chrono::seconds>(*period).count();
     };
     command.add_option_function<std::string>("--timeout", keep, about)->type_name("PERIOD");
   }

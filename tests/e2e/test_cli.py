@@ -138,6 +138,13 @@ def test_a_timeout_is_in_seconds_or_has_a_unit(server, period):
     server.kill(made)
 
 
+@pytest.mark.parametrize("period", ["0", "0s"])
+def test_a_timeout_of_zero_is_not_taken_for_never_in_silence(server, period):
+    made = server.cli("create", "--timeout", period)
+    assert b"at once" in made.stderr
+    wait_for(lambda: made.stdout.decode().strip() not in server.sandboxes())
+
+
 def test_a_server_that_is_stopped_is_named_as_a_cause(server):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -164,6 +171,8 @@ def test_snapshots_are_listed_and_deleted(server, sid):
 
     before = ids()
     unnamed, named = take()["snapshotID"], take(name="from-cli")["snapshotID"]
+    assert ids() == before | {unnamed, named}
+    server.cli("snapshot", "rm", "airlock/", "/", ":default", expect=1)
     assert ids() == before | {unnamed, named}
     refused = server.cli("snapshot", "rm", unnamed, "base", "from-cli", expect=1)
     assert refused.stderr == b"airlock: remove base: there is no such snapshot\n"

@@ -39,10 +39,13 @@ std::string in_terms_of_flags(std::string message) {
       {"maxCpuCount", "--max-cpus"},
       {"maxMemoryMB", "--max-memory, in MiB,"},
       {"memoryMB", "--memory, in MiB,"},
+      {"methods", "--method"},
       {"network.allowOut", "--allow"},
       {"network.denyOut", "--deny"},
+      {"paths", "--path"},
       {"rateLimits", "--rate"},
       {"readyTimeout", "--ready-timeout, in seconds,"},
+      {"storageMB", "--storage, in MiB,"},
       {"timeout", "--timeout, in seconds,"},
   });
   const std::string first_word = message.substr(0, message.find(' '));
