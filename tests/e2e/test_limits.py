@@ -29,14 +29,13 @@ def test_a_burst_of_twice_the_capacity_fills_the_node_and_the_rest_are_told_to_r
     server.assert_holds_only(made, warm=0)
 
     # On a busy host the kill may take longer than a create waits.
-    def a_waiting_create_gets_the_room():
+    for _ in range(3):
         queued = in_background(try_create, server)
         server.kill(made.pop())
-        reply = queued.result(patience())
-        made.append(reply.json["sandboxID"] if reply.status == 201 else server.create())
-        reply.expect(201)
-
-    eventually(a_waiting_create_gets_the_room)
+        if (reply := queued.result(patience())).status != 429:
+            break
+        made.append(server.create())
+    made.append(reply.expect(201).json["sandboxID"])
 
     in_parallel(server.kill, made)
     server.assert_holds_only()

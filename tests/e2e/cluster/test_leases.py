@@ -20,7 +20,7 @@ def outlast(cluster, began):
 def test_a_gateway_stops_with_the_lease_though_its_service_is_dead_and_starts_with_the_next(
     cluster, small, beacons
 ):
-    # A node that is killed in a scheduled checkpoint would leave the guest stopped.
+    # A node that is killed in a scheduled checkpoint leaves the guest stopped until it is back.
     sandbox = cluster.create(**small, durability="none")
     node = cluster.node_of(sandbox)
     vm = node.vm_of(sandbox)
