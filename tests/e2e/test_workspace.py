@@ -404,12 +404,17 @@ def test_an_apply_with_nothing_to_do_still_tells_the_forks(desk):
 
 
 @pytest.mark.heavy
-def test_a_crash_after_an_apply_takes_nothing_back(desk, server):
+def test_what_a_crash_takes_from_the_guest_is_never_applied(desk, server):
+    def crash(number):
+        os.kill(server.vm_of(desk.id).pid, signal.SIGKILL)
+        wait_for(lambda: server.state(desk.id)["crashes"] == number, seconds=180)
+
     desk.open({"old": "0\n"})
+    crash(1)
+    assert desk.changes() == {}
     desk.guest("echo 1 >>old; echo precious >new")
     desk.apply()
-    os.kill(server.vm_of(desk.id).pid, signal.SIGKILL)
-    wait_for(lambda: server.state(desk.id)["crashes"], seconds=180)
+    crash(2)
     assert desk.guest("cat old new") == "0\n1\nprecious\n"
     assert desk.changes() == {}
 

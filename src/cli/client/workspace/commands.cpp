@@ -157,14 +157,12 @@ void tell_each(std::string_view verdict, const std::vector<Refused>& all) {
   for (const auto& [path, why] : all) tell(fmt::format("{} {}: {}", verdict, printable(path), why));
 }
 
-// What a crash took from the guest afterwards would look like its work, and be applied in turn.
 Task<Result<Workspace>> fetch_for_good(const Layout& layout, const std::string& id,
                                        const ReviewOptions& options) {
   CO_TRY_LET(workspace, co_await fetch(layout, id, options));
   if (workspace.changes.list.empty()) co_return std::move(workspace);
   GuestFiles guest(workspace.sandbox, "root");
-  const auto synced = co_await guest.run({"/bin/sh", "-c", "sync"}, "root");
-  if (!synced) tell("warning: the sandbox's files are not synced: " + synced.error().message);
+  co_await sync_guest(guest);
   co_return std::move(workspace);
 }
 

@@ -1,6 +1,7 @@
 #include "cli/client/workspace/last_apply.h"
 
 #include "base/random.h"
+#include "cli/client/output.h"
 #include "model/ids.h"
 #include "net/bytes_reader.h"
 
@@ -46,6 +47,11 @@ Task<Result<void>> pass_on_to_forks(const RemoteSandbox& sandbox, const Record& 
   net::BytesReader contents(mark);
   CO_TRY(co_await guest.upload(contents, mark_path));
   co_return ok();
+}
+
+Task<void> sync_guest(GuestFiles& guest) {
+  const auto synced = co_await guest.run({"/bin/sh", "-c", "sync"}, "root");
+  if (!synced) tell("warning: the sandbox's files are not synced: " + synced.error().message);
 }
 
 }  // namespace airlock::cli

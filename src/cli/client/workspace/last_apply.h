@@ -14,4 +14,8 @@ Task<Result<Record>> load_last_apply(const RemoteSandbox& sandbox);
 // Keeps the record for the forks that are made from now on, unless they would find it already.
 Task<Result<void>> pass_on_to_forks(const RemoteSandbox& sandbox, const Record& record);
 
+// Before a record is saved, or what a crash took from the guest would look like its work, and be
+// applied. It only warns if it fails, as an image may have no `sync`.
+Task<void> sync_guest(GuestFiles& guest);
+
 }  // namespace airlock::cli

@@ -10,6 +10,7 @@
 #include "cli/client/guest_files.h"
 #include "cli/client/output.h"
 #include "cli/client/workspace/guards.h"
+#include "cli/client/workspace/last_apply.h"
 #include "cli/client/workspace/local.h"
 #include "model/workspace.h"
 
@@ -129,7 +130,9 @@ Task<Result<void>> send(const RemoteSandbox& sandbox, const FileTree& tree, std:
   CO_TRY(co_await as_root.run({"/bin/bash", "-c", R"(/proc/1/exe copy . "$1" root / "$2" '' <"$0")",
                                archive_in_guest, workspace_folder, owner},
                               "root"));
-  co_return co_await as_root.remove(archive_in_guest);
+  CO_TRY(co_await as_root.remove(archive_in_guest));
+  co_await sync_guest(as_root);
+  co_return ok();
 }
 
 }  // namespace
