@@ -8,7 +8,9 @@
 namespace airlock::node {
 namespace {
 
-constexpr Duration acknowledging_time = 1s;
+// Past it a gateway is ended, with its connections and what it has not reported. A busy host must
+// not cause that.
+constexpr Duration acknowledging_time = 3s;
 constexpr Duration starting_time = 20s;
 constexpr Duration first_retry = 50ms;
 constexpr Duration longest_retry = 5s;
@@ -209,7 +211,7 @@ Task<void> GatewayKeeper::gather_decisions(Deadline deadline) {
 }
 
 Task<void> GatewayKeeper::stop() {
-  if (!stopped_) co_await gather_decisions(patient_deadline(200ms));
+  if (!stopped_) co_await gather_decisions(patient_deadline(acknowledging_time));
   stopped_ = true;
   changed_.notify_all();
   while (keeping_) co_await changed_.wait();

@@ -71,6 +71,19 @@ def test_a_gateway_that_does_not_acknowledge_a_change_is_replaced(server, make, 
     eventually(refuses)
 
 
+def test_a_kill_waits_for_the_last_decisions_of_a_gateway_that_is_held_up(server, make):
+    sandbox = make(only("a.test"))
+    gateway = server.gateway_of(server.vm_of(sandbox))
+    server.exec(sandbox, "curl -sS http://last.test")
+    os.kill(gateway, signal.SIGSTOP)
+    killed = in_background(server.kill, sandbox)
+    wait_for(lambda: sandbox not in server.sandboxes())
+    time.sleep(0.4)  # The stall.
+    os.kill(gateway, signal.SIGCONT)
+    killed.result(patience())
+    wait_for(lambda: b"last.test" in server.cli("audit", "--sandbox", sandbox).stdout)
+
+
 def test_a_change_cuts_only_the_http2_stream_that_it_revokes(server, make, web):
     sandbox = make(only("web.test"))
     script = """
