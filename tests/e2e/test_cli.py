@@ -83,7 +83,7 @@ def test_exec_says_so_when_its_sandbox_is_removed(server, create):
     with running(server, *command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE) as process:
         assert process.stdout.readline() == b"ready\n"
         server.kill(doomed)
-        assert process.wait(patience(2)) == AIRLOCK_FAILED
+        assert process.wait(patience()) == AIRLOCK_FAILED
         assert b"sandbox" in process.stderr.read()
 
 

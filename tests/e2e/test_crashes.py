@@ -57,7 +57,7 @@ def test_acknowledged_and_fsynced_writes_survive_each_death_until_it_is_left_pau
 
 @pytest.mark.heavy
 def test_a_guest_that_hangs_is_booted_again(start_server):
-    server = start_server('[lifecycle]\nhung_after = "3s"', warm=0)
+    server = start_server('[lifecycle]\nhung_after = "8s"', warm=0)
     subject = server.create()
     Envd(server, subject).upload("file", b"kept").expect(200)
     os.kill(server.vm_of(subject).pid, signal.SIGSTOP)

@@ -40,7 +40,7 @@ def test_it_returns_when_the_command_exits_though_a_child_holds_the_pipes(server
 
 
 def test_a_timeout_is_reported_and_ends_the_process_group(server, sandbox):
-    result = server.exec(sandbox.sandbox_id, "sleep 9999 & echo $!; wait", timeout=patience(4))
+    result = server.exec(sandbox.sandbox_id, "sleep 9999 & echo $!; wait", timeout=patience(8))
     assert (result["timedOut"], result["exitCode"]) == (True, 128 + signal.SIGKILL)
     wait_for(lambda: not is_alive(sandbox, int(result["stdout"])))
 

@@ -54,8 +54,8 @@ def test_no_thread_has_a_capability_and_each_is_under_seccomp(server, vm):
 
 @pytest.mark.parametrize("kind", ["mnt", "pid", "net", "ipc", "uts"])
 def test_a_vmm_shares_no_namespace(server, vm, kind):
-    warm = wait_for(lambda: server.vm_ids() - {vm.id})
-    pids = [os.getpid(), server.process.pid, vm.pid, server.vm(warm.pop()).pid]
+    warm = wait_for(lambda: max(map(server.pid_in, server.vm_ids() - {vm.id}), default=0))
+    pids = [os.getpid(), server.process.pid, vm.pid, warm]
     ours, servers, first, second = (os.readlink(f"/proc/{pid}/ns/{kind}") for pid in pids)
     assert first != second
     assert {first, second}.isdisjoint({ours, servers})

@@ -111,7 +111,8 @@ def test_only_new_chunks_are_uploaded(start_server):
     Envd(server, sandbox).upload("big", os.urandom(8 << 20)).expect(200)
     for _ in range(2):
         server.checkpoint(sandbox, memory=False)
-    second, first = (each["uploadedBytes"] for each in await_uploads(server, sandbox))
+        uploaded = await_uploads(server, sandbox)
+    second, first = (each["uploadedBytes"] for each in uploaded)
     assert 8 << 20 < first < 10 << 20
     assert second < 1 << 20
 

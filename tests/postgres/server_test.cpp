@@ -16,7 +16,7 @@ using testing::HasSubstr;
 using testing::Not;
 
 constexpr auto synced = Durability::survives_power_loss;
-constexpr PostgresLimits hasty{.connect = 2s, .statement = 2s, .idle = 500ms};
+constexpr PostgresLimits hasty{.connect = 2s, .statement = 2s};
 
 // The table `log`, and replicas that write to it.
 struct Shared {
@@ -135,7 +135,7 @@ ASYNC_TEST(Replicas, ADeadlockIsOnlyADelay) {
 
 ASYNC_TEST(Replicas, OneThatIsFrozenHoldsNoLockForLong) {
   const Shared shared;
-  const auto frozen = shared.connect();
+  const auto frozen = shared.connect({.idle = 500ms});
   must(frozen->begin_write(synced));
   must(append(*frozen));
   must(count(*frozen));

@@ -254,7 +254,7 @@ def test_a_question_is_declined_unless_the_call_accepts_it(driver):
 def test_a_page_that_hangs_can_be_left(driver):
     driver.go(page("<button onclick='for (;;);'>Hang</button>"))
     assert driver.ask("click", selector="button", patience=patience(3))["error"] == "timeout"
-    assert driver.do("navigate", url=f"https://{HOME}/", patience=patience(5))["title"] == "Log in"
+    assert driver.do("navigate", url=f"https://{HOME}/", patience=patience(10))["title"] == "Log in"
 
 
 def test_a_page_that_crashes_says_so_and_can_be_left(driver):

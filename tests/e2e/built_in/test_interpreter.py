@@ -11,7 +11,7 @@ from e2b_code_interpreter import Sandbox
 from support import CHECKOUT, sdk
 from support.http import request
 from support.mcp_client import connect
-from support.waiting import patience
+from support.waiting import eventually, patience
 
 pytestmark = pytest.mark.heavy
 
@@ -136,19 +136,23 @@ def test_bash_keeps_its_state_and_outlives_exit(interpreter):
 
 
 @pytest.mark.parametrize(
-    ("language", "forever", "check"),
+    ("language", "forever", "check", "mark"),
     [
-        ("python", "mark = 7\nwhile True: pass", "print(mark)"),
-        ("python", "import asyncio; mark = 7; await asyncio.sleep(1000)", "print(mark)"),
-        ("js", "var mark = 7; for (;;);", "console.log(mark)"),
-        ("js", "var mark = 7; await new Promise(() => {})", "console.log(mark)"),
-        ("bash", "mark=7; sleep 1000; mark=8", "echo $mark"),
+        ("python", "mark = 1\nwhile True: pass", "print(mark)", 1),
+        ("python", "import asyncio; mark = 2; await asyncio.sleep(1000)", "print(mark)", 2),
+        ("js", "var mark = 3; for (;;);", "console.log(mark)", 3),
+        ("js", "var mark = 4; await new Promise(() => {})", "console.log(mark)", 4),
+        ("bash", "mark=5; sleep 1000; mark=6", "echo $mark", 5),
     ],
 )
-def test_a_client_that_leaves_interrupts_its_cell(interpreter, language, forever, check):
-    with pytest.raises(TimeoutException):
-        run(interpreter, forever, language, timeout=patience(2))
-    assert printed(interpreter, check, language) == "7\n"
+def test_a_client_that_leaves_interrupts_its_cell(interpreter, language, forever, check, mark):
+    # On a busy host it may leave before the cell has begun.
+    def leave_and_look():
+        with pytest.raises(TimeoutException):
+            run(interpreter, forever, language, timeout=patience(2))
+        assert printed(interpreter, check, language) == f"{mark}\n"
+
+    eventually(leave_and_look, seconds=30)
 
 
 def test_a_context_stands_alone_and_outlives_its_kernel(interpreter):

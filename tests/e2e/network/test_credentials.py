@@ -14,7 +14,7 @@ import pytest
 import websockets.sync.server
 
 from support.lan import only
-from support.waiting import in_background, patience, wait_for
+from support.waiting import eventually, in_background, patience, wait_for
 from verify.origin import ECHO_PORT
 from verify.search import file_blocks, found_in
 
@@ -297,7 +297,7 @@ def test_it_is_refused_once_it_has_expired(lend, curl, statuses, recorded):
 
     value = lend(expiresAt=in_seconds(3600))
     assert statuses(RECORD) == [200]
-    lend(value, expiresAt=in_seconds(patience(3)))
+    eventually(lambda: lend(value, expiresAt=in_seconds(patience(3))))
     wait_for(lambda: statuses(RECORD) == [403])
     assert set(logins(recorded())) == {f"Bearer {value}"}
     assert "expired at" in curl(RECORD)

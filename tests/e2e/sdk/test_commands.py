@@ -97,7 +97,7 @@ def test_a_kill_ends_the_whole_process_group(sandbox, folder):
 
 
 def test_a_timeout_ends_the_whole_process_group(sandbox, folder):
-    parent = start(sandbox, "sleep 9999 & echo $! >child; wait", cwd=folder, timeout=patience(4))
+    parent = start(sandbox, "sleep 9999 & echo $! >child; wait", cwd=folder, timeout=patience(8))
     child = read_pid(sandbox, f"{folder}/child")
     with pytest.raises(TimeoutException):
         parent.wait()

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+from pathlib import Path
 
 from support.waiting import wait_for
 
@@ -12,8 +13,9 @@ def store_of(server):
 
 
 def stored_objects(server):
-    """Those of projects: the template's stay."""
-    return sorted(path for path in store_of(server).glob("projects/**/*") if path.is_file())
+    """Those of projects: the template's stay. Unlike a glob, a walk minds no folder that vanishes."""
+    walk = os.walk(store_of(server) / "projects")
+    return sorted(Path(folder, name) for folder, _, names in walk for name in names)
 
 
 def await_uploads(server, sandbox_id):
