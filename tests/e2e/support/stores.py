@@ -13,7 +13,8 @@ def store_of(server):
 
 
 def stored_objects(server):
-    """Those of projects: the template's stay. Unlike a glob, a walk minds no folder that vanishes."""
+    """Those of projects: the template's stay."""
+    # Unlike a glob, a walk minds no folder that vanishes.
     walk = os.walk(store_of(server) / "projects")
     return sorted(Path(folder, name) for folder, _, names in walk for name in names)
 

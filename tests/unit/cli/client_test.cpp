@@ -9,6 +9,7 @@
 #include "cli/client/listing.h"
 #include "cli/client/local_folder.h"
 #include "cli/client/output.h"
+#include "net/bytes_reader.h"
 #include "net/server.h"
 #include "support/async_test.h"
 
@@ -81,24 +82,10 @@ TEST(Access, SaysWhenNoServerIsRunning) {
   EXPECT_THAT(read_access(layout), FailsWith(Code::unavailable, "no server is running"));
 }
 
-class Pieces final : public net::BodyReader {
- public:
-  Pieces(std::string_view bytes, size_t size) : rest_(bytes), size_(size) {}
-  Task<Result<std::string_view>> read() override {
-    const auto piece = rest_.substr(0, size_);
-    rest_.remove_prefix(piece.size());
-    co_return piece;
-  }
-
- private:
-  std::string_view rest_;
-  size_t size_;
-};
-
 ASYNC_TEST(ExecEvents, AreTheSameHoweverTheStreamIsCut) {
   for (const size_t size : {1, 7, 1000}) {
-    Pieces body("{\"pid\":7}\n{}\n{\"stderr\":\"/wA=\"}\n{\"exitCode\":137,\"outOfMemory\":true}\n",
-                size);
+    net::BytesReader body(
+        "{\"pid\":7}\n{}\n{\"stderr\":\"/wA=\"}\n{\"exitCode\":137,\"outOfMemory\":true}\n", size);
     ExecEvents events(body);
     EXPECT_EQ(std::get<Started>(must(co_await events.next())).pid, 7);
     const auto printed = std::get<Printed>(must(co_await events.next()));
@@ -111,7 +98,7 @@ ASYNC_TEST(ExecEvents, AreTheSameHoweverTheStreamIsCut) {
 }
 
 ASYNC_TEST(ExecEvents, NeverTurnAFailureIntoASuccess) {
-  Pieces body(
+  net::BytesReader body(
       "{\"exitCode\":256}\n{\"error\":{\"code\":502,\"message\":\"ended\"}}\n{\"exitCode\":0", 100);
   ExecEvents events(body);
   EXPECT_EQ(std::get<Exited>(must(co_await events.next())).exit_code, 255);
