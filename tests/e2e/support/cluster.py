@@ -234,6 +234,9 @@ class ClusterAsServer(Cluster):
     def holder_of(self, vm_id):
         return next((node for node in self.nodes if vm_id in node.vm_ids()), self.nodes[0])
 
+    def pid_in(self, vm_id):
+        return self.holder_of(vm_id).pid_in(vm_id)
+
     def vm(self, vm_id):
         return self.holder_of(vm_id).vm(vm_id)
 
