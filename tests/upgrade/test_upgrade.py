@@ -29,12 +29,17 @@ def assert_whole(server, sandbox, note):
     assert not server.state(sandbox).get("lastCrash")
 
 
+def until_it_boots(step):
+    """Machine version 2 can die of a timer's tick as it boots, and on a fast host mostly does."""
+    eventually(step, seconds=600)
+
+
 class Upgrade:
     def __init__(self, server, hosts):
         self.server = server
         self.origin = hosts.add_mock("a.test")
         server.program = os.environ["AIRLOCK_TEST_EARLIER"]
-        server.start(hosts.settings())
+        until_it_boots(lambda: server.start(hosts.settings()))
         self.keys = server.access
         self.work()
         server.end(signal.SIGTERM)
@@ -57,7 +62,8 @@ class Upgrade:
         self.uploads = await_uploads(server, self.uploaded)
 
         steps = [run("echo built >/built", "root")]
-        Build.declare(server, "earlier").start(fromTemplate="base", steps=steps).succeed()
+        recipe = {"fromTemplate": "base", "steps": steps}
+        until_it_boots(lambda: Build.declare(server, "earlier").start(**recipe).succeed())
 
     def assert_lends_its_secret(self, sandbox):
         self.origin.forget()
