@@ -176,16 +176,19 @@ def test_many_creates_and_kills_leave_nothing(start_server, count):
             for each in server.data.rglob("*")
             if each.is_file() and "objects" not in each.parts
         ]
-        return Counter({"files": len(files)} | {pid: len(host.open_files(pid)) for pid in services})
+        return len(files), Counter({pid: len(host.open_files(pid)) for pid in services})
 
     def holds_no_more_than_before():
-        assert holdings() <= before
+        files, descriptors = holdings()
+        assert files == files_before
+        # The first count may include a connection that was about to close.
+        assert descriptors <= descriptors_before
 
     cycle(1)
     server.assert_holds_only()
     vms = [server.vm(each) for each in server.vm_ids()]
     services = server.processes().keys() - {vm.pid for vm in vms} - set(map(server.gateway_of, vms))
-    before = holdings()
+    files_before, descriptors_before = holdings()
     in_parallel(cycle, [count // 2] * 2, seconds=800)
     server.assert_holds_only()
     eventually(holds_no_more_than_before)
