@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
+from support.crashes import await_crashes, kill_the_vmm
 from support.envd import Envd
-from support.waiting import wait_for
 
 
 def as_root(command):
@@ -16,18 +16,6 @@ def as_root(command):
         assert server.api("POST", f"/airlock/v1/sandboxes/{sandbox}/exec", body).status >= 400
 
     return crash
-
-
-def kill_the_vmm(server, sandbox):
-    os.kill(server.vm_of(sandbox).pid, signal.SIGKILL)
-
-
-def await_crashes(server, sandbox, count):
-    def state():
-        now = server.state(sandbox)
-        return now["crashes"] == count and now["state"] in ("running", "paused") and now
-
-    return wait_for(state, seconds=120)
 
 
 @pytest.mark.heavy

@@ -1,12 +1,11 @@
 """Metrics, request ids and the log."""
 
 import json
-import os
 import re
-import signal
 import subprocess
 
 from support import CHECKOUT
+from support.crashes import kill_the_vmm
 from support.http import request
 from support.waiting import eventually, wait_for
 
@@ -89,7 +88,7 @@ def test_the_log_and_the_metrics_say_why_each_sandbox_stopped(
     server.pause(sandbox).expect(204)
     assert samples_of(server)['airlock_sandboxes{state="paused"}'] == 1
     server.resume(sandbox).expect(201)
-    os.kill(server.vm_of(sandbox).pid, signal.SIGKILL)
+    kill_the_vmm(server, sandbox)
     wait_for(lambda: "crashed vm_died" in story_of(sandbox))
     server.kill(sandbox)
     brief = server.create(timeout=1)

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import signal
 import stat
 import subprocess
 import threading
@@ -13,10 +12,11 @@ from pathlib import Path
 
 import pytest
 
+from support.crashes import await_crashes, kill_the_vmm
 from support.http import request
 from support.mcp_client import connect
 from support.server import AIRLOCK
-from support.waiting import patience, wait_for
+from support.waiting import patience
 
 LINES = "".join(f"line {number}\n" for number in range(1, 31))
 
@@ -406,8 +406,8 @@ def test_an_apply_with_nothing_to_do_still_tells_the_forks(desk):
 @pytest.mark.heavy
 def test_what_a_crash_takes_from_the_guest_is_never_applied(desk, server):
     def crash(number):
-        os.kill(server.vm_of(desk.id).pid, signal.SIGKILL)
-        wait_for(lambda: server.state(desk.id)["crashes"] == number, seconds=180)
+        kill_the_vmm(server, desk.id)
+        await_crashes(server, desk.id, number)
 
     desk.open({"old": "0\n"})
     crash(1)

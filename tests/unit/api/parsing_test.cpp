@@ -14,6 +14,7 @@
 #include "api/e2b/sandbox_json.h"
 #include "api/input.h"
 #include "api/routing.h"
+#include "net/bytes_reader.h"
 #include "support/async_test.h"
 
 namespace airlock::api {
@@ -28,22 +29,6 @@ using Kind = Destination::Kind;
 json::object object(std::string_view text) { return must(parse_json_object(text)); }
 net::Query query(std::string_view text) { return must(net::Query::parse(text)); }
 auto Names(const char* field) { return FailsWith(Code::invalid_argument, field); }
-
-// A body that arrives `step` bytes at a time.
-class Trickle final : public net::BodyReader {
- public:
-  Trickle(std::string bytes, size_t step) : bytes_(std::move(bytes)), step_(step) {}
-  Task<Result<std::string_view>> read() override {
-    const auto piece = std::string_view(bytes_).substr(at_, step_);
-    at_ += piece.size();
-    co_return piece;
-  }
-
- private:
-  std::string bytes_;
-  size_t step_;
-  size_t at_ = 0;
-};
 
 Destination route(std::string target, net::Headers headers) {
   const auto request = must(net::RequestHead::parse("GET", std::move(target), std::move(headers)));
@@ -284,7 +269,7 @@ TEST(Connect, ReadsTheUserAndTheTimesFromHeaders) {
 }
 
 Task<Result<json::object>> only_frame(std::string bytes) {
-  Trickle body(std::move(bytes), 3);
+  net::BytesReader body(bytes, 3);
   co_return co_await FrameReader(body, 100).only();
 }
 
@@ -345,7 +330,7 @@ using NamedFiles = std::vector<std::pair<std::string, std::string>>;
 
 Task<Result<NamedFiles>> read_form(std::string form, size_t step,
                                    MultipartReader::Files count = MultipartReader::Files::many) {
-  Trickle body(std::move(form), step);
+  net::BytesReader body(form, step);
   MultipartReader reader(body, "B", count);
   NamedFiles files;
   while (true) {
@@ -412,7 +397,7 @@ std::string gzip(std::string bytes) {
 }
 
 Task<Result<std::string>> gunzip(std::string packed, size_t step) {
-  Trickle body(std::move(packed), step);
+  net::BytesReader body(packed, step);
   GzipReader reader(body);
   co_return co_await reader.read_all(16 * MiB);
 }
